@@ -1,0 +1,1 @@
+//! The derives of the `idempotency` crate, which re-exports and documents them.

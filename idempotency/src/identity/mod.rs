@@ -1,0 +1,19 @@
+//! What names a request ([`RecordKey`]) and what it says ([`Fingerprint`]).
+//!
+//! Every byte hashed in this folder is stored format: `docs/record-format.md` specifies it.
+
+mod downstream;
+mod fingerprint;
+mod id;
+mod key;
+
+pub use downstream::DownstreamKey;
+pub use fingerprint::Fingerprint;
+pub use id::RecordId;
+pub use key::{RecordKey, RecordKeyBuilder};
+
+use std::fmt;
+
+fn write_hex(digest: &[u8; 32], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "{:x}", base16ct::HexDisplay(digest))
+}

@@ -1,0 +1,48 @@
+//! What can be sent, and what makes a request guarded.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::mediator::{Guarded, Kind};
+use crate::{Fingerprint, Format, IdempotencyError, MessagePack, Policy, RecordKey};
+
+/// A command or a query that a `Mediator` can send.
+///
+/// Derive `Request` for one that runs every time it is sent, and [`IdempotentRequest`] for one
+/// that runs once per key.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a request",
+    note = "derive `IdempotentRequest` to run it once per key, or `Request` to run it every time"
+)]
+pub trait Request: Sized + Send + 'static {
+    /// What the handler gives on success.
+    type Output: Send + 'static;
+
+    /// What the handler gives on failure.
+    type Error: Send + 'static;
+
+    /// [`Guarded`] for an [`IdempotentRequest`], otherwise [`Plain`](crate::Plain).
+    type Kind: Kind<Self>;
+}
+
+/// A request that runs once per key.
+///
+/// It is usually derived, which also implements [`Request`].
+pub trait IdempotentRequest:
+    Request<Kind = Guarded, Output: Serialize + DeserializeOwned, Error: From<IdempotencyError>>
+{
+    /// The name under which this type's records are kept. It is stored format.
+    const SCOPE: &'static str;
+
+    /// The settings in which this type differs from the engine's.
+    const POLICY: Policy = Policy::new();
+
+    /// How results are stored.
+    const FORMAT: Format<Self::Output, Self::Error> = Format::new::<MessagePack>();
+
+    /// The name of this request's record, in [`SCOPE`](Self::SCOPE), or `None` to run unguarded.
+    fn record_key(&self) -> Result<Option<RecordKey>, IdempotencyError>;
+
+    /// A hash of what the request says, without its key, its tenant and its skipped fields.
+    fn fingerprint(&self) -> Result<Fingerprint, IdempotencyError>;
+}

@@ -1,0 +1,91 @@
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::BoxError;
+
+/// Turns a result into bytes and back.
+///
+/// Each record names its codec. After a request changes codec, its records in [`MessagePack`] and
+/// [`Json`] still replay; those in any other give `ResultUnavailable`.
+///
+/// ```
+/// use idempotency::{BoxError, Codec};
+///
+/// struct BigEndian;
+///
+/// impl Codec<u64> for BigEndian {
+///     const NAME: &'static str = "u64-be";
+///
+///     fn encode(value: &u64, out: &mut Vec<u8>) -> Result<(), BoxError> {
+///         out.extend(value.to_be_bytes());
+///         Ok(())
+///     }
+///
+///     fn decode(bytes: &[u8]) -> Result<u64, BoxError> {
+///         Ok(u64::from_be_bytes(bytes.try_into()?))
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot store a result of type `{T}`",
+    note = "the built-in codecs need `{T}: Serialize + DeserializeOwned`"
+)]
+pub trait Codec<T> {
+    /// The name stored with each result, at most 255 bytes. It must never change.
+    const NAME: &'static str;
+
+    /// Appends `value` to `out`, which starts empty.
+    ///
+    /// The error is not logged, since it may quote the value.
+    fn encode(value: &T, out: &mut Vec<u8>) -> Result<(), BoxError>;
+
+    /// Reads what `encode` wrote, possibly in an older version of your program.
+    fn decode(bytes: &[u8]) -> Result<T, BoxError>;
+}
+
+/// The default codec: MessagePack with named fields, in serde's human-readable mode.
+///
+/// It replays flattened structs, untagged enums, infinities and maps with any key type. `Some(x)`
+/// replays as `None` when `x` itself serializes as null, as `Some(())` and `Some(None)` do.
+/// A result nested deeper than 256 levels is not replayed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct MessagePack;
+
+const MAX_DEPTH: usize = 256;
+
+impl<T: Serialize + DeserializeOwned> Codec<T> for MessagePack {
+    const NAME: &'static str = "msgpack";
+
+    fn encode(value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        let mut serializer =
+            rmp_serde::Serializer::new(out).with_struct_map().with_human_readable();
+        Ok(value.serialize(&mut serializer)?)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<T, BoxError> {
+        let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+        deserializer.set_max_depth(MAX_DEPTH);
+        Ok(T::deserialize(&mut deserializer)?)
+    }
+}
+
+/// JSON, for results that other programs read from the store.
+///
+/// JSON has no infinity or NaN, its map keys are text, and a float may come back different in
+/// its last digit.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Json;
+
+impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
+    const NAME: &'static str = "json";
+
+    fn encode(value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        Ok(serde_json::to_writer(out, value)?)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<T, BoxError> {
+        Ok(serde_json::from_slice(bytes)?)
+    }
+}

@@ -1,0 +1,25 @@
+//! The port between the engine and a database, and the operator's calls.
+//!
+//! An application needs this module only to list or settle records. To write a store, start at
+//! [`Store`], and let [`Claim::decide`] be its state machine.
+
+mod check;
+mod claim;
+mod error;
+mod memory;
+mod operator;
+mod owner;
+mod port;
+mod record;
+
+pub use async_trait::async_trait;
+
+pub use self::check::{Finding, Severity};
+pub use self::claim::{Answer, Claim, Decision, Grant, Import};
+pub use self::error::{StoreError, StoreErrorKind};
+pub use self::memory::MemoryStore;
+pub use self::operator::{Cursor, Erased, Erasure, Page, Query, Settlement};
+pub use self::owner::{Fenced, Holder, Owner};
+pub use self::port::{IntoStore, Store, StoreIdentity};
+pub use self::record::{Entry, Record, State, millis};
+pub use crate::result::{ResultKind, ResultParts, StoredResult};

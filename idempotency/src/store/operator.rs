@@ -1,0 +1,169 @@
+//! What operators ask of a store: listing, settling and erasing.
+
+use super::{Entry, Owner, Record, State, Store, StoreError, StoredResult};
+
+/// Which records to list. The default is all that are within their retention.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Query {
+    /// Only this scope.
+    pub scope: Option<String>,
+    /// Only records with exactly these tenant parts.
+    pub tenant: Option<Vec<String>>,
+    /// Only this state, as [`Record::state`] gives it.
+    pub state: Option<State>,
+    /// Also records that are past their retention and not yet purged.
+    pub include_expired: bool,
+    /// Where the previous page ended.
+    pub after: Option<Cursor>,
+    /// About how many records to look at for one page. The default is 1,000.
+    pub page_size: u32,
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self {
+            scope: None,
+            tenant: None,
+            state: None,
+            include_expired: false,
+            after: None,
+            page_size: 1000,
+        }
+    }
+}
+
+impl Query {
+    /// Whether `record` passes the filters.
+    pub fn matches(&self, record: &Record) -> bool {
+        self.scope.as_ref().is_none_or(|scope| scope == record.key.scope())
+            && self.tenant.as_ref().is_none_or(|parts| record.key.tenant_parts().eq(parts))
+            && self.state.is_none_or(|state| state == record.state())
+            && (self.include_expired || !record.is_expired())
+    }
+
+    /// The tenant filter in the form that [`RecordKey::to_stored`](crate::RecordKey::to_stored)
+    /// gives, for a store that filters on its server.
+    pub fn stored_tenant(&self) -> Option<String> {
+        self.tenant.as_ref().map(|parts| parts.join("\u{1f}"))
+    }
+}
+
+/// A place in a listing, which only the store that made it can read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cursor(Vec<u8>);
+
+impl Cursor {
+    /// The cursor with these bytes.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The bytes of the cursor.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// One page of a listing.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Page {
+    /// The matching records, without their results. It can be empty before the end.
+    pub records: Vec<Record>,
+    /// Where the next page starts, or `None` at the end.
+    pub next: Option<Cursor>,
+}
+
+impl Page {
+    /// A page with these fields.
+    pub fn new(records: Vec<Record>, next: Option<Cursor>) -> Self {
+        Self { records, next }
+    }
+}
+
+/// An operator's ruling on a record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Settlement {
+    /// It did not happen: the next claim runs, and is not told of any doubt.
+    Release,
+    /// It happened: duplicates get this result, or `ResultUnavailable`.
+    Complete(Option<StoredResult>),
+    /// Delete the record.
+    Forget,
+}
+
+impl Settlement {
+    /// Whether this ruling may be made on `entry` at `now`. A completed or expired record can
+    /// only be forgotten.
+    pub fn is_allowed(&self, entry: &Entry, now: u64) -> bool {
+        *self == Self::Forget || (entry.state != State::Completed && !entry.is_expired_at(now))
+    }
+
+    /// What replaces `entry` at `now`, or `None` if it is deleted. Its new owner is nobody.
+    pub fn apply(&self, entry: &Entry, now: u64) -> Option<Entry> {
+        let settled = Entry { owner: Owner::random(), ends_at: now, ..entry.clone() };
+        match self {
+            Self::Release => Some(Entry { state: State::Released, recovering: false, ..settled }),
+            Self::Complete(result) => {
+                Some(Entry { state: State::Completed, result: result.clone(), ..settled })
+            }
+            Self::Forget => None,
+        }
+    }
+}
+
+/// Whose records to delete.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Erasure {
+    /// Exactly these tenant parts, in every scope.
+    pub tenant: Vec<String>,
+    /// Also delete records under a live lease, whose requests could then run twice.
+    pub include_running: bool,
+}
+
+impl Erasure {
+    /// Erases the tenant with these parts, sparing live leases.
+    pub fn new(tenant: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { tenant: tenant.into_iter().map(Into::into).collect(), include_running: false }
+    }
+}
+
+/// What an erasure did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Erased {
+    /// How many records it deleted.
+    pub deleted: u64,
+    /// How many it left because they were in use. Erase again once they have finished.
+    pub spared: u64,
+}
+
+pub(super) async fn erase<S: Store + ?Sized>(
+    store: &S,
+    erasure: &Erasure,
+) -> Result<Erased, StoreError> {
+    if erasure.tenant.is_empty() || erasure.tenant.iter().any(String::is_empty) {
+        return Err(StoreError::permanent("an erasure must name a tenant"));
+    }
+    let tenant = Some(erasure.tenant.clone());
+    let mut query = Query { tenant, include_expired: true, ..Query::default() };
+    let mut erased = Erased::default();
+    loop {
+        let page = store.list(&query).await?;
+        for record in &page.records {
+            let may_go = erasure.include_running || record.state() != State::Running;
+            if may_go && store.settle(record, &Settlement::Forget).await?.is_applied() {
+                erased.deleted += 1;
+            } else if store.get(record.key.id()).await?.is_some() {
+                erased.spared += 1;
+            }
+        }
+        query.after = page.next;
+        if query.after.is_none() {
+            return Ok(erased);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{
+    Answer, Claim, Erased, Erasure, Fenced, Finding, Holder, Import, Page, Query, Record,
+    Settlement, StoreError, StoredResult,
+};
+use crate::RecordId;
+
+/// Where records are kept. This page is the contract, and `idempotency-conformance` tests it.
+///
+/// # What every method owes
+///
+/// - **One atomic step**, durable before the answer. A store repeats its own lost races and
+///   deadlocks, within a bound. Timeouts, waiting and resending are the engine's.
+/// - **The store's clock** decides every lease and expiry, to the millisecond.
+/// - **A record past its retention is absent**, whether or not it has been purged.
+/// - **Ids are compared as bytes.** The scope, tenant and key are kept only for operators.
+///
+/// # Resends and dropped calls
+///
+/// Any call can be dropped at any await point, sent twice, or arrive after later calls by the same
+/// owner. None of that may change a record in a way that the owner did not ask for, or leave a
+/// connection unfit for the next call.
+#[async_trait]
+pub trait Store: Any + Debug + Send + Sync {
+    /// A short, fixed name for telemetry, such as `postgres`.
+    fn kind(&self) -> &'static str;
+
+    /// Applies [`Claim::decide`] to the record. Of any number of racing claims, one acquires it.
+    ///
+    /// An answer other than `Acquired` writes nothing. A resend by the running owner is acquired
+    /// again, with the same attempt and a new lease.
+    async fn claim(&self, claim: &Claim) -> Result<Answer, StoreError>;
+
+    /// Makes the lease end `lease` from now, if the record is running under this owner.
+    ///
+    /// A lease that has run out can be renewed until someone takes over.
+    async fn renew(&self, holder: &Holder, lease: Duration) -> Result<Fenced, StoreError>;
+
+    /// Completes the record, if it is running under this owner, even after its lease ran out.
+    ///
+    /// If this owner has already completed it, the answer is `Applied` and nothing changes.
+    async fn complete(
+        &self,
+        holder: &Holder,
+        result: Option<&StoredResult>,
+    ) -> Result<Fenced, StoreError>;
+
+    /// Releases the record, on the terms of [`complete`](Self::complete).
+    ///
+    /// If this owner's transaction holds the record, this waits for it to end. That is how the
+    /// engine learns the fate of a commit whose reply was lost.
+    async fn release(&self, holder: &Holder) -> Result<Fenced, StoreError>;
+
+    /// Abandons the record, on the terms of [`release`](Self::release).
+    async fn abandon(&self, holder: &Holder) -> Result<Fenced, StoreError>;
+
+    /// Reads a record with its result, and changes nothing.
+    async fn get(&self, id: &RecordId) -> Result<Option<Record>, StoreError>;
+
+    /// Writes [`Import::entry`] if the record is absent.
+    ///
+    /// If the record has the import's own owner, the answer is `Applied` and nothing changes.
+    async fn put(&self, import: &Import) -> Result<Fenced, StoreError>;
+
+    /// Deletes at most `limit` expired records, and says how many.
+    ///
+    /// A store whose server deletes them by itself answers 0.
+    async fn purge(&self, limit: u32) -> Result<u64, StoreError>;
+
+    /// One page of the records that [`Query::matches`], in no promised order.
+    ///
+    /// A record that exists throughout a listing appears in it. It appears once, unless the store
+    /// documents otherwise.
+    async fn list(&self, query: &Query) -> Result<Page, StoreError>;
+
+    /// Applies an operator's ruling, if the record [is unchanged](super::Entry::is_unchanged_since)
+    /// since it was `seen`, the ruling [is allowed](Settlement::is_allowed), and no open
+    /// transaction holds the record.
+    ///
+    /// The last owner can change nothing afterwards. A resend is `Refused`.
+    async fn settle(&self, seen: &Record, settlement: &Settlement) -> Result<Fenced, StoreError>;
+
+    /// Deletes a tenant's records, expired ones included. It is not one atomic step.
+    async fn erase(&self, erasure: &Erasure) -> Result<Erased, StoreError> {
+        super::operator::erase(self, erasure).await
+    }
+
+    /// Creates or upgrades the schema. Many processes may call it at once, and on a current schema
+    /// it only reads.
+    async fn migrate(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Reports settings that would silently weaken the guarantee. An empty list is a pass.
+    async fn check(&self) -> Result<Vec<Finding>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    /// Which store this is, if it can share a transaction. A wrapper gives that of what it wraps.
+    fn identity(&self) -> Option<StoreIdentity> {
+        None
+    }
+}
+
+impl dyn Store {
+    /// The concrete store, if it is an `S`. A shared transaction needs it.
+    pub fn downcast_ref<S: Store>(&self) -> Option<&S> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// Tells a store and its clones from every other store in the process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StoreIdentity(u64);
+
+impl StoreIdentity {
+    /// An identity that no other store has.
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// A concrete store, an `Arc` of one, or an `Arc<dyn Store>`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a store")]
+pub trait IntoStore {
+    /// The store, shared.
+    fn into_store(self) -> Arc<dyn Store>;
+}
+
+impl<S: Store> IntoStore for S {
+    fn into_store(self) -> Arc<dyn Store> {
+        Arc::new(self)
+    }
+}
+
+impl<S: Store> IntoStore for Arc<S> {
+    fn into_store(self) -> Arc<dyn Store> {
+        self
+    }
+}
+
+impl IntoStore for Arc<dyn Store> {
+    fn into_store(self) -> Arc<dyn Store> {
+        self
+    }
+}
