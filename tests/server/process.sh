@@ -1,0 +1,89 @@
+# Starts, watches and ends the one process that belongs to $dir.
+
+stop_signal=TERM
+
+# PostgreSQL and PgBouncer refuse to run as root.
+drop_root=()
+((EUID != 0)) || drop_root=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
+
+hand_over() { ((EUID != 0)) || chown -R nobody: "$dir"; }
+
+unprivileged() {
+    hand_over
+    (cd / && "${drop_root[@]}" "$@")
+}
+
+# prepare COMMAND...: runs a set-up step, and shows its output only if it fails.
+prepare() {
+    unprivileged "$@" >"$dir/setup.log" 2>&1 || fail "$(tail "$dir/setup.log")"$'\n'"$1 failed"
+}
+
+# Below the ports that the kernel gives to clients, so none takes it between a crash and a restart.
+free_port() {
+    local candidate
+    while candidate=$((10000 + SRANDOM % 22000)); do
+        grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$candidate") " /proc/net/tcp{,6} || break
+    done
+    echo "$candidate"
+}
+
+# await WHAT COMMAND...: repeats the command until it succeeds.
+await() {
+    local deadline=$((SECONDS + 120))
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || fail "gave up waiting for $1 in $dir"
+        sleep 0.05
+    done
+}
+
+# Prints when a live process began, which tells it from a later one with the same id.
+birth() {
+    local stat fields
+    { stat=$(<"/proc/$1/stat"); } 2>/dev/null || return
+    read -ra fields <<<"${stat##*) }"
+    # A zombie keeps its sockets until its last thread is gone.
+    [[ ${fields[0]} != Z || ${fields[17]} -gt 1 ]] && echo "${fields[19]}"
+}
+
+gone() { ! (birth "$1") >/dev/null; }
+
+running() {
+    local born
+    [[ -f $dir/pid ]] && read -r pid born <"$dir/pid" && [[ $(birth "$pid") == "$born" ]]
+}
+
+# spawn READY COMMAND...: starts the server and waits until it logs READY. Asking the port instead
+# could be answered by a stranger.
+spawn() {
+    [[ ! -f $dir/log ]] || mv "$dir/log" "$dir/log.previous"
+    : >"$dir/log"
+    hand_over
+    (cd "$dir" && exec setsid "${drop_root[@]}" "${@:2}") </dev/null >>"$dir/log" 2>&1 &
+    echo "$! $(birth $!)" >"$dir/pid"
+    disown
+    await "$2" logged "$1"
+}
+
+logged() {
+    grep -q "$1" "$dir/log" && return
+    running || fail "$(tail "$dir/log")"$'\n'"the server exited while starting"
+    return 1
+}
+
+shut_down() {
+    local deadline=$((SECONDS + 30))
+    running || return 0
+    kill "-$stop_signal" "$pid"
+    while running && ((SECONDS < deadline)); do sleep 0.05; done
+    kill_tree
+}
+
+kill_tree() {
+    local victim victims
+    running || return 0
+    # Frozen first, so that it neither forks again nor reacts to the death of its children.
+    kill -STOP "$pid" 2>/dev/null || return 0
+    mapfile -t victims < <(grep -ls "^PPid:.$pid$" /proc/[0-9]*/status | cut -d/ -f3)
+    kill -KILL "${victims[@]}" "$pid" 2>/dev/null || true
+    for victim in "${victims[@]}" "$pid"; do await "process $victim to end" gone "$victim"; done
+}
