@@ -1,5 +1,8 @@
 //! Runs the suite on the memory store, and shows that it catches stores that are wrong.
 
+mod flawed_store;
+mod mistakes;
+
 mod in_memory {
     idempotency_conformance::suite!(idempotency::MemoryStore::new());
 }

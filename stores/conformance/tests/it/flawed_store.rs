@@ -1,0 +1,303 @@
+//! A store that makes one chosen mistake, and is otherwise right.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use idempotency::store::{
+    Answer, Claim, Cursor, Decision, Entry, Fenced, Holder, Import, Owner, Page, Query, Record,
+    Settlement, State, StoreError, StoredResult, async_trait, millis,
+};
+use idempotency::{RecordId, RecordKey, Store};
+use tokio::task::yield_now;
+use tokio::time::Instant;
+
+use crate::mistakes::Mistake::{self, *};
+
+type Rows = BTreeMap<RecordId, (RecordKey, Entry)>;
+type Reply<T> = Result<T, StoreError>;
+
+#[derive(Debug)]
+pub(crate) struct FlawedStore {
+    mistake: Option<Mistake>,
+    rows: Mutex<Rows>,
+    /// The first attempt's owners, for the store that fences by attempt number.
+    first_owners: Mutex<Vec<Owner>>,
+    in_transaction: AtomicBool,
+    started: Instant,
+}
+
+impl FlawedStore {
+    pub(crate) fn new(mistake: Option<Mistake>) -> Self {
+        let (rows, first_owners, in_transaction) = Default::default();
+        Self { mistake, rows, first_owners, in_transaction, started: Instant::now() }
+    }
+
+    fn makes(&self, mistake: Mistake) -> bool {
+        self.mistake == Some(mistake)
+    }
+
+    fn now(&self) -> u64 {
+        1_800_000_000_000 + millis(self.started.elapsed())
+    }
+
+    fn rows(&self) -> MutexGuard<'_, Rows> {
+        self.rows.lock().unwrap()
+    }
+
+    fn is_expired(&self, entry: &Entry) -> bool {
+        match self.mistake {
+            Some(ExpiresOnlyByPurge) => false,
+            Some(RetentionFromCreation) => entry.created_at + entry.retention <= self.now(),
+            _ => entry.is_expired_at(self.now()),
+        }
+    }
+
+    fn live(&self, id: &RecordId) -> Option<Entry> {
+        self.rows().get(id).map(|row| row.1.clone()).filter(|entry| !self.is_expired(entry))
+    }
+
+    /// The row that a claim on `key` lands on.
+    fn id_for(&self, key: &RecordKey) -> RecordId {
+        let fold = |key: &RecordKey| {
+            let text = key.to_stored().join("\n");
+            match self.mistake {
+                Some(FoldsCase) => text.to_lowercase(),
+                Some(FoldsAccents) => text.replace('é', "e"),
+                Some(PadsWithSpaces) => text.trim_end().to_owned(),
+                Some(CutsKeys) => text.chars().take(255).collect(),
+                Some(JoinsPartsWithColons) => text.replace(['\n', '\u{1f}'], ":"),
+                _ => text,
+            }
+        };
+        let rows = self.rows();
+        *rows.iter().find(|(_, row)| fold(&row.0) == fold(key)).map_or(key.id(), |(id, _)| id)
+    }
+
+    fn lease(&self, lease: Duration) -> Duration {
+        match self.mistake {
+            Some(RoundsLeasesDown) if lease.as_secs() > 0 => Duration::from_secs(lease.as_secs()),
+            Some(RoundsLeasesUp) if lease.as_millis() > 1000 => {
+                Duration::from_secs(millis(lease).div_ceil(1000))
+            }
+            Some(KeepsMillisIn32Bits) => lease.min(Duration::from_millis(u32::MAX.into())),
+            _ => lease,
+        }
+    }
+
+    fn decide(&self, claim: &Claim, id: &RecordId) -> Decision {
+        let (mut claim, mut found) = (claim.clone(), self.live(id));
+        claim.lease = self.lease(claim.lease);
+        if let Some(found) = &mut found {
+            let is_released = found.state == State::Released;
+            match self.mistake {
+                Some(RebindsReleasedKeys) if is_released => found.fingerprint = claim.fingerprint,
+                Some(ForgetsDoubtOnRelease) if is_released => found.recovering = false,
+                Some(ForgetsOwnerOnRelease) if is_released => found.owner = Owner::random(),
+                Some(TakesResendForRival) => found.owner = Owner::random(),
+                _ => {}
+            }
+        }
+        let mut decision = claim.decide(found.as_ref(), self.now());
+        if let (Decision::Write(entry, _), Some((_, old))) = (&mut decision, self.rows().get(id))
+            && self.makes(KeepsExpiredResult)
+        {
+            entry.result = old.result.clone();
+        }
+        decision
+    }
+
+    fn store(&self, result: &StoredResult) -> Option<StoredResult> {
+        let bytes = result.as_bytes();
+        Some(match self.mistake {
+            Some(StoresResultsAsText) => {
+                StoredResult::from_bytes(String::from_utf8_lossy(bytes).as_bytes())
+            }
+            Some(CutsResults) => StoredResult::from_bytes(&bytes[..bytes.len().min(65_535)]),
+            Some(TakesEmptyForNull) if result.parts().unwrap().body.is_empty() => return None,
+            _ => result.clone(),
+        })
+    }
+
+    fn may_write(&self, holder: &Holder, entry: &Entry) -> bool {
+        match self.mistake {
+            Some(IgnoresOwner) => true,
+            Some(FencesByAttempt) if entry.attempt == 1 => {
+                self.first_owners.lock().unwrap().contains(&holder.owner)
+            }
+            Some(ComparesTokensAsText) => {
+                entry.owner.as_bytes().eq_ignore_ascii_case(holder.owner.as_bytes())
+            }
+            Some(RefusesLateOwner) if entry.state_at(self.now()) != entry.state => false,
+            _ => entry.owner == holder.owner,
+        }
+    }
+
+    async fn advance(
+        &self,
+        holder: &Holder,
+        (to, after): (State, Duration),
+        result: Option<&StoredResult>,
+    ) -> Reply<Fenced> {
+        let Some(mut entry) = self.live(&holder.id).filter(|it| self.may_write(holder, it)) else {
+            return Ok(Fenced::Refused);
+        };
+        let is_open = match (self.mistake, entry.state, to) {
+            (_, State::Running, _)
+            | (Some(ReleasesCompleted), State::Completed, State::Released)
+            | (Some(OverwritesResult), State::Completed, State::Completed)
+            | (Some(RenewalRevives), State::Released, State::Running) => true,
+            _ => false,
+        };
+        if !is_open {
+            return Ok(Fenced::applied_if(entry.state == to && !self.makes(RefusesResends)));
+        }
+        let before = entry.clone();
+        if !(self.makes(RenewalKeepsOldExpiry) && to == State::Running) {
+            entry.ends_at = self.now() + millis(self.lease(after));
+        }
+        entry.state = to;
+        let write = |entry: &Entry| self.rows().get_mut(&holder.id).unwrap().1 = entry.clone();
+        if self.makes(WritesResultAfterState) {
+            write(&entry);
+        }
+        if self.makes(WritesResultAfterState) || self.makes(ChecksOwnerThenWrites) {
+            yield_now().await;
+            yield_now().await;
+        }
+        entry.result = result.and_then(|result| self.store(result));
+        write(&entry);
+        Ok(Fenced::applied_if(entry != before || !self.makes(CountsOnlyChangedRows)))
+    }
+}
+
+#[async_trait]
+impl Store for FlawedStore {
+    fn kind(&self) -> &'static str {
+        "flawed"
+    }
+
+    async fn claim(&self, claim: &Claim) -> Reply<Answer> {
+        if self.makes(LeaksTransactionOnDrop) {
+            if self.in_transaction.swap(true, Relaxed) {
+                return Err(StoreError::permanent("a transaction is already open"));
+            }
+            yield_now().await;
+            self.in_transaction.store(false, Relaxed);
+        }
+        let id = self.id_for(&claim.key);
+        let (entry, grant) = match self.decide(claim, &id) {
+            Decision::Write(entry, grant) => (entry, grant),
+            Decision::Answer(answer) => return Ok(answer),
+        };
+        let is_racy = match self.rows().get(&id).map(|row| &row.1) {
+            None => self.makes(ReadsThenInserts),
+            Some(old) if self.is_expired(old) => self.makes(ReadsThenReplacesExpired),
+            Some(_) => self.makes(ReadsThenTakesOver),
+        };
+        if is_racy {
+            yield_now().await;
+        }
+        self.first_owners.lock().unwrap().extend((grant.attempt == 1).then_some(claim.owner));
+        self.rows().insert(id, (claim.key.clone(), entry));
+        Ok(Answer::Acquired(grant))
+    }
+
+    async fn renew(&self, holder: &Holder, lease: Duration) -> Reply<Fenced> {
+        self.advance(holder, (State::Running, lease), None).await
+    }
+
+    async fn complete(&self, holder: &Holder, result: Option<&StoredResult>) -> Reply<Fenced> {
+        self.advance(holder, (State::Completed, Duration::ZERO), result).await
+    }
+
+    async fn release(&self, holder: &Holder) -> Reply<Fenced> {
+        self.advance(holder, (State::Released, Duration::ZERO), None).await
+    }
+
+    async fn abandon(&self, holder: &Holder) -> Reply<Fenced> {
+        let to = if self.makes(AbandonsAsRelease) { State::Released } else { State::Abandoned };
+        self.advance(holder, (to, Duration::ZERO), None).await
+    }
+
+    async fn get(&self, id: &RecordId) -> Reply<Option<Record>> {
+        Ok(self.live(id).map(|entry| Record::new(self.rows()[id].0.clone(), entry, self.now())))
+    }
+
+    async fn put(&self, import: &Import) -> Reply<Fenced> {
+        if let Some(live) = self.live(import.key.id()).filter(|_| !self.makes(ImportOverwrites)) {
+            return Ok(Fenced::applied_if(live.owner == import.owner));
+        }
+        self.rows().insert(*import.key.id(), (import.key.clone(), import.entry(self.now())));
+        Ok(Fenced::Applied)
+    }
+
+    async fn purge(&self, limit: u32) -> Reply<u64> {
+        let limit = if self.makes(PurgeIgnoresLimit) { usize::MAX } else { limit as usize };
+        let is_due = |entry: &Entry| match self.mistake {
+            Some(PurgesByLease) => entry.ends_at <= self.now(),
+            Some(NeverPurges) => false,
+            _ => entry.is_expired_at(self.now()),
+        };
+        Ok(self.rows().extract_if(.., |_, row| is_due(&row.1)).take(limit).count() as u64)
+    }
+
+    async fn list(&self, query: &Query) -> Reply<Page> {
+        let matches = |record: &Record| {
+            let mut query = query.clone();
+            let by_mistake = match self.mistake {
+                Some(MatchesTenantByPrefix) => query.stored_tenant().is_none_or(|tenant| {
+                    query.tenant = None;
+                    record.key.to_stored()[1].starts_with(&tenant)
+                }),
+                Some(ListsByWrittenState) => {
+                    query.state.take().is_none_or(|state| state == record.entry.state)
+                }
+                _ => true,
+            };
+            by_mistake && query.matches(record)
+        };
+        let after = query.after.as_ref().map_or(&[][..], Cursor::as_bytes);
+        let skipped = usize::from(self.makes(SkipsARowBetweenPages) && !after.is_empty());
+        let rows = self.rows();
+        let rest = rows.values().filter(|row| row.0.id().as_bytes()[..] > *after).skip(skipped);
+        let mut records: Vec<_> = rest
+            .take(query.page_size as usize)
+            .map(|(key, entry)| Record::new(key.clone(), entry.clone(), self.now()))
+            .collect();
+        let next = records.last().map(|last| Cursor::from_bytes(last.key.id().as_bytes()));
+        records.retain(matches);
+        records.iter_mut().for_each(|record| record.entry.result = None);
+        Ok(Page::new(records, next))
+    }
+
+    async fn settle(&self, seen: &Record, settlement: &Settlement) -> Reply<Fenced> {
+        let (mut rows, id, now) = (self.rows(), seen.key.id(), self.now());
+        let Some((key, old)) = rows.get(id).cloned() else { return Ok(Fenced::Refused) };
+        let is_as_seen = match self.mistake {
+            Some(RulingMissesRenewal) => {
+                (old.owner, old.state) == (seen.entry.owner, seen.entry.state)
+            }
+            _ => old.is_unchanged_since(&seen.entry),
+        };
+        if !is_as_seen || !settlement.is_allowed(&old, now) {
+            return Ok(Fenced::Refused);
+        }
+        rows.remove(id);
+        if let Some(mut entry) = settlement.apply(&old, now) {
+            if self.makes(RulingKeepsOwner) {
+                entry.owner = old.owner;
+            }
+            rows.insert(*id, (key, entry));
+        }
+        Ok(Fenced::Applied)
+    }
+
+    async fn migrate(&self) -> Reply<()> {
+        if self.makes(MigrationRecreatesTable) {
+            self.rows().clear();
+        }
+        Ok(())
+    }
+}
