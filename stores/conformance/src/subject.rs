@@ -8,7 +8,7 @@ use idempotency::store::{
     Answer, Claim, Entry, Fenced, Grant, Import, Owner, Query, Record, ResultKind, Settlement,
     Store, StoreError, StoredResult,
 };
-use idempotency::{Fingerprint, RecordId, RecordKey};
+use idempotency::{Fingerprint, RecordId, RecordKey, RecordKeyBuilder};
 use tokio::time::{Instant, sleep};
 
 /// A lease or retention that outlasts any test.
@@ -26,6 +26,11 @@ pub(crate) async fn lapse() {
 
 pub(crate) fn result(body: impl AsRef<[u8]>) -> StoredResult {
     StoredResult::new(ResultKind::Output, "raw", body.as_ref()).expect("the codec's name is short")
+}
+
+pub(crate) fn key(scope: &str, tenant: &[&str], key: &[&str]) -> RecordKey {
+    let builder = tenant.iter().fold(RecordKey::builder(scope), RecordKeyBuilder::tenant);
+    key.iter().fold(builder, RecordKeyBuilder::key).build().expect("a valid key")
 }
 
 /// A first claim on `key`, for a long time.
@@ -104,13 +109,12 @@ impl Subject {
 
     /// A first claim on a key that was never used.
     pub(crate) fn new_claim(&self) -> Claim {
-        claim_on(RecordKey::new(&self.scope, unique()).expect("a valid key"))
+        self.new_claim_for(&[])
     }
 
     /// A first claim on an unused key of a tenant.
     pub(crate) fn new_claim_for(&self, tenant: &[&str]) -> Claim {
-        let key = tenant.iter().fold(RecordKey::builder(&self.scope), |key, part| key.tenant(part));
-        claim_on(key.key(unique()).build().expect("a valid key"))
+        claim_on(key(&self.scope, tenant, &[&unique()]))
     }
 
     /// Makes a record at `stage`, and returns the claim of its owner.

@@ -3,7 +3,7 @@
 use idempotency::store::{Answer, Claim, Fenced, Owner};
 use idempotency::{Fingerprint, RecordKey};
 
-use crate::subject::{Stage, Subject, Write, claim_on, result, result_of, rival};
+use crate::subject::{Stage, Subject, Write, claim_on, key, result, result_of, rival};
 
 pub async fn keys_that_differ_only_in_case_accent_space_or_last_byte_are_distinct(store: &Subject) {
     let long = "k".repeat(254);
@@ -68,11 +68,6 @@ pub async fn a_result_of_one_mebibyte_replays(store: &Subject) {
     let mut body = vec![0; 1 << 20];
     fastrand::Rng::with_seed(1).fill(&mut body);
     assert_replays(store, body).await;
-}
-
-fn key(scope: &str, tenant: &[&str], key: &[&str]) -> RecordKey {
-    let builder = tenant.iter().fold(RecordKey::builder(scope), |it, part| it.tenant(part));
-    key.iter().fold(builder, |it, part| it.key(part)).build().expect("a valid key")
 }
 
 async fn assert_distinct(store: &Subject, keys: impl IntoIterator<Item = RecordKey>) {

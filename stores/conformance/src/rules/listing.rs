@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use idempotency::store::{Claim, Erased, Erasure, Query, State};
+use idempotency::store::{Claim, Erased, Erasure, Query, Record, State};
 
 use crate::subject::{Stage, Subject, resend, unique};
 
@@ -74,7 +74,7 @@ pub async fn a_listing_shows_expired_records_only_when_asked(store: &Subject) {
     let listed = store.list(query).await;
     assert!(!listed[live.key.id()].is_expired());
     // The server or another test may have purged it by now.
-    assert!(listed.get(expired.key.id()).is_none_or(|record| record.is_expired()));
+    assert!(listed.get(expired.key.id()).is_none_or(Record::is_expired));
 }
 
 pub async fn erasing_a_tenant_spares_live_leases_unless_told(store: &Subject) {

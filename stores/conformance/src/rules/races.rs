@@ -36,10 +36,9 @@ pub async fn one_of_100_racers_acquires_an_expired_key(store: &Subject) {
 
 pub async fn racing_requests_bind_the_key_to_the_winner(store: &Subject) {
     let first = store.new_claim();
-    let mut claims = vec![first.clone(); ROUNDS];
-    for (n, claim) in claims.iter_mut().enumerate() {
-        *claim = Claim::new(first.key.clone(), Fingerprint::of_bytes(n.to_string()), LONG, LONG);
-    }
+    let request = |n: usize| Fingerprint::of_bytes(n.to_string());
+    let claims: Vec<_> =
+        (0..ROUNDS).map(|n| Claim::new(first.key.clone(), request(n), LONG, LONG)).collect();
     let answers = race(store, &claims, |store, claim| async move { store.claim(&claim).await });
     let answers = answers.await;
 

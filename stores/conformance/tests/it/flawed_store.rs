@@ -143,13 +143,13 @@ impl FlawedStore {
         let Some(mut entry) = self.live(&holder.id).filter(|it| self.may_write(holder, it)) else {
             return Ok(Fenced::Refused);
         };
-        let is_open = match (self.mistake, entry.state, to) {
+        let is_open = matches!(
+            (self.mistake, entry.state, to),
             (_, State::Running, _)
-            | (Some(ReleasesCompleted), State::Completed, State::Released)
-            | (Some(OverwritesResult), State::Completed, State::Completed)
-            | (Some(RenewalRevives), State::Released, State::Running) => true,
-            _ => false,
-        };
+                | (Some(ReleasesCompleted), State::Completed, State::Released)
+                | (Some(OverwritesResult), State::Completed, State::Completed)
+                | (Some(RenewalRevives), State::Released, State::Running)
+        );
         if !is_open {
             return Ok(Fenced::applied_if(entry.state == to && !self.makes(RefusesResends)));
         }
