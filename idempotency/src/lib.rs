@@ -1,5 +1,7 @@
 //! Makes a command safe to retry.
 
+mod context;
+mod engine;
 mod error;
 mod identity;
 mod mediator;
@@ -8,10 +10,15 @@ mod request;
 mod result;
 pub mod store;
 mod sync;
+pub mod telemetry;
 
+pub use context::{Context, Origin};
+pub use engine::{
+    Claimed, ConfigError, Idempotency, IdempotencyBuilder, Lease, Lookup, Operation, Purger, Reply,
+};
 pub use error::{BoxError, IdempotencyError};
 pub use identity::{DownstreamKey, Fingerprint, RecordId, RecordKey, RecordKeyBuilder};
-pub use mediator::{Guarded, Kind, Plain};
+pub use mediator::{Behavior, Guarded, Handler, Kind, Mediator, Next, Plain, Sender, WeakMediator};
 pub use policy::{OnAbandoned, Policy};
 pub use request::{IdempotentRequest, Request};
 pub use result::{Codec, FinalError, Format, Json, MessagePack};

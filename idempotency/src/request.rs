@@ -40,6 +40,11 @@ pub trait IdempotentRequest:
     /// How results are stored.
     const FORMAT: Format<Self::Output, Self::Error> = Format::new::<MessagePack>();
 
+    /// Whether `record_key` can give `None`, so that `send` must ask before it decides whether a
+    /// drop cancels the request.
+    #[doc(hidden)]
+    const KEY_IS_OPTIONAL: bool = false;
+
     /// The name of this request's record, in [`SCOPE`](Self::SCOPE), or `None` to run unguarded.
     fn record_key(&self) -> Result<Option<RecordKey>, IdempotencyError>;
 

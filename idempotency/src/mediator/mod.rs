@@ -1,5 +1,128 @@
 //! Sends a request through a chain of behaviors to its handler.
+//!
+//! `behavior` and `handler` hold the traits that users implement, `chain` links them, and `kind`
+//! chooses at compile time between the plain path and the one through the engine.
 
+mod behavior;
+mod chain;
+mod handler;
 mod kind;
+mod sender;
 
-pub use kind::{Guarded, Kind, Plain};
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+pub use self::behavior::{Behavior, Next};
+pub use self::handler::Handler;
+pub use self::kind::{Guarded, Kind, Plain};
+pub use self::sender::Sender;
+use crate::{Context, Idempotency, Request};
+
+/// Sends each request through a chain of behaviors to its handler in `H`.
+///
+/// The chain is `()`, one [`Behavior`], or a tuple of them with the outermost first. It needs an
+/// [`Idempotency`] for guarded requests to run. Clones share the handlers and the chain.
+pub struct Mediator<H, Chain = Idempotency>(Arc<Parts<H, Chain>>);
+
+struct Parts<H, Chain> {
+    handlers: H,
+    chain: Chain,
+}
+
+impl<H, Chain> Mediator<H, Chain> {
+    /// A mediator for every request that `handlers` has a [`Handler`] for.
+    pub fn new(handlers: H, chain: Chain) -> Self {
+        Self(Arc::new(Parts { handlers, chain }))
+    }
+
+    /// A mediator whose handlers can send through it, as [`Arc::new_cyclic`] allows.
+    pub fn new_cyclic(handlers: impl FnOnce(WeakMediator<H, Chain>) -> H, chain: Chain) -> Self {
+        Self(Arc::new_cyclic(|weak| Parts {
+            handlers: handlers(WeakMediator(weak.clone())),
+            chain,
+        }))
+    }
+
+    /// The handlers.
+    pub fn handlers(&self) -> &H {
+        &self.0.handlers
+    }
+
+    /// Sends `request` and returns its result.
+    ///
+    /// # Cancellation
+    ///
+    /// Once it has been polled, dropping this future does not stop a guarded request. The request
+    /// moves to a task of its own, without its task-locals, and runs until it is recorded;
+    /// [`Idempotency::drain`] waits for it. An unguarded request is cancelled as usual.
+    pub fn send<R>(&self, request: R) -> impl Future<Output = Result<R::Output, R::Error>> + Send
+    where
+        R: Request,
+        H: Handler<R>,
+        Chain: Behavior<R>,
+    {
+        R::Kind::send(self, request, None)
+    }
+
+    /// Like [`send`](Self::send), with the values in `cx`, which then tells the result's
+    /// [origin](Context::origin).
+    ///
+    /// A handler that sends another request passes its own context here. That request has its own
+    /// key and commits by itself, and if it ends in doubt, so does the handler's attempt.
+    pub fn send_with<R>(
+        &self,
+        request: R,
+        cx: &mut Context,
+    ) -> impl Future<Output = Result<R::Output, R::Error>> + Send
+    where
+        R: Request,
+        H: Handler<R>,
+        Chain: Behavior<R>,
+    {
+        R::Kind::send(self, request, Some(cx))
+    }
+
+    /// A sender of `R` whose type names neither the handlers nor the chain.
+    pub fn sender<R>(&self) -> Sender<R>
+    where
+        R: Request,
+        H: Handler<R>,
+        Chain: Behavior<R>,
+    {
+        Sender::new(self.clone())
+    }
+}
+
+impl<H, Chain> Clone for Mediator<H, Chain> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<H, Chain> fmt::Debug for Mediator<H, Chain> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mediator").finish_non_exhaustive()
+    }
+}
+
+/// The handlers' own reference to their [`Mediator`], from [`Mediator::new_cyclic`].
+pub struct WeakMediator<H, Chain = Idempotency>(Weak<Parts<H, Chain>>);
+
+impl<H, Chain> WeakMediator<H, Chain> {
+    /// The mediator, unless it has been dropped. It is always there while it runs a handler.
+    pub fn upgrade(&self) -> Option<Mediator<H, Chain>> {
+        self.0.upgrade().map(Mediator)
+    }
+}
+
+impl<H, Chain> Clone for WeakMediator<H, Chain> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<H, Chain> fmt::Debug for WeakMediator<H, Chain> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WeakMediator").finish_non_exhaustive()
+    }
+}

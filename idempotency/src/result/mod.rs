@@ -7,5 +7,6 @@ mod stored;
 
 pub use codec::{Codec, Json, MessagePack};
 pub use final_error::FinalError;
+pub(crate) use format::Encoded;
 pub use format::Format;
 pub use stored::{ResultKind, ResultParts, StoredResult};

@@ -41,6 +41,13 @@ pub enum Answer {
     Stale,
 }
 
+impl Answer {
+    /// Whether someone else holds the key for now.
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self, Self::InProgress(_) | Self::Locked)
+    }
+}
+
 /// The attempt that a claim has won.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]

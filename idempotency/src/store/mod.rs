@@ -11,6 +11,7 @@ mod operator;
 mod owner;
 mod port;
 mod record;
+pub mod transaction;
 
 pub use async_trait::async_trait;
 
@@ -22,4 +23,5 @@ pub use self::operator::{Cursor, Erased, Erasure, Page, Query, Settlement};
 pub use self::owner::{Fenced, Holder, Owner};
 pub use self::port::{IntoStore, Store, StoreIdentity};
 pub use self::record::{Entry, Record, State, millis};
+pub(crate) use self::transaction::{CallerTransaction, Terms, Transaction};
 pub use crate::result::{ResultKind, ResultParts, StoredResult};

@@ -1,0 +1,147 @@
+//! How far the handler got, and what the record must therefore say.
+
+use super::Attempt;
+use super::sharing::Slot;
+use crate::context::Report;
+use crate::result::Encoded;
+use crate::sync::lock;
+use crate::{Format, IdempotencyError};
+
+/// What a result means for its record.
+#[derive(Debug, Clone)]
+pub(crate) enum Verdict {
+    /// It took effect. Commit any transaction, and complete.
+    Success(Encoded),
+    /// An error that is the answer. Roll back, and complete.
+    Final(Encoded),
+    /// Nothing took effect. Roll back, and release.
+    Failure,
+    /// Something may have. Roll back, and abandon.
+    Doubt,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    handler: Handler,
+    pub(super) notes: Report,
+    pub(super) transaction: Slot,
+    /// A renewal was left out because the transaction's lock stood in for the lease.
+    pub(super) renewal_due: bool,
+    pub(super) lost: bool,
+    pub(super) closed: bool,
+}
+
+/// The handler's own outcome, whatever the behaviors around it make of it.
+#[derive(Default)]
+enum Handler {
+    /// It has not run, or has failed cleanly.
+    #[default]
+    NoEffect,
+    /// It is running. If this is the last word, it was dropped or panicked.
+    Running,
+    Succeeded,
+    Final(Encoded),
+}
+
+impl Progress {
+    /// Decides how the attempt ended. `chain` is `None` if it gave no result.
+    pub(super) fn close(&mut self, chain: Option<Verdict>) -> Verdict {
+        self.closed = true;
+        let Report { in_doubt, curable, .. } = self.notes;
+        match (std::mem::take(&mut self.handler), chain) {
+            (Handler::Succeeded, Some(success @ Verdict::Success(_))) => success,
+            // Its effect stands even though its result is gone, so the key must not run again.
+            (Handler::Succeeded, _) if !self.transaction.is_open() => Verdict::Success(None),
+            (Handler::Running, _) | (_, Some(Verdict::Doubt)) => Verdict::Doubt,
+            _ if in_doubt => Verdict::Doubt,
+            (_, Some(success @ Verdict::Success(_))) => success,
+            (_, Some(Verdict::Final(error))) if !curable => Verdict::Final(error),
+            (Handler::Final(error), _) => Verdict::Final(error),
+            (Handler::NoEffect | Handler::Succeeded, _) => Verdict::Failure,
+        }
+    }
+}
+
+impl Attempt {
+    /// Runs the handler if it may run, and notes how it ended.
+    pub(crate) async fn run_handler<T, E, F>(
+        &self,
+        format: Format<T, E>,
+        handler: impl FnOnce() -> F,
+    ) -> Result<T, E>
+    where
+        E: From<IdempotencyError>,
+        F: Future<Output = Result<T, E>>,
+    {
+        if self.claim.is_none() && self.forget_last_run() {
+            Box::pin(self.roll_back()).await;
+        }
+        if let Err(refusal) = self.start_handler() {
+            return match refusal {
+                Refusal::Error(error) => Err(error.into()),
+                Refusal::Final(error) => format.decode(error.as_ref())?,
+            };
+        }
+        let result = handler().await;
+        let is_in_transaction = match &result {
+            Ok(_) => {
+                self.finish_handler(Handler::Succeeded);
+                return result;
+            }
+            Err(error) => {
+                let final_error = format.encode_error(error).filter(|_| !self.notes().curable);
+                self.finish_handler(final_error.map_or(Handler::NoEffect, Handler::Final))
+            }
+        };
+        if is_in_transaction {
+            Box::pin(async {
+                self.roll_back().await;
+                self.renew_if_due().await;
+            })
+            .await;
+        }
+        result
+    }
+
+    fn start_handler(&self) -> Result<(), Refusal> {
+        let mut progress = lock(&self.progress);
+        let error = match &progress.handler {
+            _ if progress.closed => IdempotencyError::Unguarded,
+            _ if progress.lost => IdempotencyError::LeaseLost,
+            _ if progress.notes.in_doubt && self.claim.is_some() => {
+                IdempotencyError::OutcomeUnknown
+            }
+            Handler::Running | Handler::Succeeded => IdempotencyError::OutcomeUnknown,
+            Handler::Final(error) => return Err(Refusal::Final(error.clone())),
+            Handler::NoEffect => {
+                progress.handler = Handler::Running;
+                progress.notes.curable = false;
+                return Ok(());
+            }
+        };
+        Err(Refusal::Error(error))
+    }
+
+    /// Says whether a transaction is open.
+    fn finish_handler(&self, outcome: Handler) -> bool {
+        let mut progress = lock(&self.progress);
+        progress.handler = outcome;
+        progress.transaction.is_open()
+    }
+
+    /// With no key, a behavior may run the handler as often as it likes. Says whether the last run
+    /// was dropped midway, so that its writes must go.
+    fn forget_last_run(&self) -> bool {
+        matches!(std::mem::take(&mut lock(&self.progress).handler), Handler::Running)
+    }
+
+    /// Notes that work by hand has succeeded, for a caller who is its own handler.
+    pub(in crate::engine) fn note_success(&self) {
+        self.finish_handler(Handler::Succeeded);
+    }
+}
+
+enum Refusal {
+    Error(IdempotencyError),
+    Final(Encoded),
+}

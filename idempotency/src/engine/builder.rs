@@ -1,0 +1,133 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::settings::{ConfigError, Settings, positive};
+use super::{Engine, Idempotency};
+use crate::OnAbandoned;
+use crate::store::Store;
+use crate::telemetry::{Observer, Telemetry};
+
+/// The settings of an [`Idempotency`]. They are independent of each other.
+///
+/// Each duration is at most 100 years, and only `wait` may be zero. A request type can override
+/// those that a [`Policy`](crate::Policy) has.
+#[derive(Debug)]
+#[must_use]
+pub struct IdempotencyBuilder {
+    store: Arc<dyn Store>,
+    settings: Settings,
+    poll_interval: Duration,
+    background_retry: Duration,
+    telemetry: Telemetry,
+}
+
+impl IdempotencyBuilder {
+    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+        Self {
+            telemetry: Telemetry::new(store.kind()),
+            store,
+            settings: Settings::DEFAULT,
+            poll_interval: Duration::from_millis(50),
+            background_retry: Duration::from_secs(60),
+        }
+    }
+
+    /// How long a key stays held after its owner's last sign of life. The default is 30 seconds.
+    ///
+    /// It is renewed every third of this while the handler runs, so it need not cover the handler.
+    /// It is how long a retry must wait after a crash.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// How long a record is kept after its attempt ends. The default is 7 days.
+    ///
+    /// A duplicate that arrives later runs again.
+    pub fn retention(mut self, retention: Duration) -> Self {
+        self.settings.retention = retention;
+        self
+    }
+
+    /// How long a duplicate waits for the original before `InProgress`. The default is not at all.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.settings.wait = wait;
+        self
+    }
+
+    /// How often the store is asked about a key that duplicates wait for. The default is 50 ms.
+    ///
+    /// They share one poll, and an original on this engine wakes them as it ends.
+    pub fn poll_interval(mut self, poll_interval: Duration) -> Self {
+        self.poll_interval = poll_interval;
+        self
+    }
+
+    /// How long a handler may run before it is dropped and abandoned. The default is 15 minutes.
+    ///
+    /// It also bounds how long a frozen process can hold a key in a shared transaction.
+    pub fn max_run_time(mut self, max_run_time: Duration) -> Self {
+        self.settings.max_run_time = max_run_time;
+        self
+    }
+
+    /// How long one step waits for the store, resends included. The default is 5 seconds.
+    pub fn store_timeout(mut self, store_timeout: Duration) -> Self {
+        self.settings.store_timeout = store_timeout;
+        self
+    }
+
+    /// How long to go on trying to record an attempt after its caller has been answered. The
+    /// default is 60 seconds.
+    pub fn background_retry(mut self, background_retry: Duration) -> Self {
+        self.background_retry = background_retry;
+        self
+    }
+
+    /// The largest encoded result, in bytes, that is stored. The default is 1 MiB.
+    ///
+    /// A larger one still reaches its first caller, and duplicates get `ResultUnavailable`.
+    pub fn max_result_size(mut self, bytes: usize) -> Self {
+        self.settings.max_result_size = bytes;
+        self
+    }
+
+    /// What to do after an attempt that ended in doubt. The default is to retry.
+    pub fn on_abandoned(mut self, on_abandoned: OnAbandoned) -> Self {
+        self.settings.on_abandoned = on_abandoned;
+        self
+    }
+
+    /// Adds an observer, which is told of every request and store call.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.telemetry.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Whether spans show the tenant and the key. By default they do not.
+    pub fn trace_keys(mut self, trace_keys: bool) -> Self {
+        self.telemetry.trace_keys = trace_keys;
+        self
+    }
+
+    /// The engine, or the first setting that cannot work.
+    pub fn build(self) -> Result<Idempotency, ConfigError> {
+        self.settings.check()?;
+        positive("poll_interval", self.poll_interval)?;
+        positive("background_retry", self.background_retry)?;
+        Ok(self.assemble())
+    }
+
+    pub(super) fn assemble(self) -> Idempotency {
+        Idempotency(Arc::new(Engine {
+            store: self.store,
+            settings: self.settings,
+            poll_interval: self.poll_interval,
+            background_retry: self.background_retry,
+            telemetry: self.telemetry,
+            scopes: Default::default(),
+            waiters: Default::default(),
+            tasks: Default::default(),
+        }))
+    }
+}

@@ -1,0 +1,80 @@
+//! How the engine calls its store: resending what failed, within a time limit.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+use tokio::time::sleep;
+
+use super::Idempotency;
+use crate::store::StoreError;
+
+impl Idempotency {
+    /// Sends a call until it is answered, fails for good, or has taken `timeout`.
+    pub(super) async fn call<T, F>(
+        &self,
+        name: &'static str,
+        timeout: Duration,
+        mut send: impl FnMut() -> F,
+    ) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let call = async {
+            let mut last_error = None;
+            let resend = async {
+                let mut backoff = Backoff::up_to(Duration::from_millis(250));
+                loop {
+                    match send().await {
+                        Err(error) if error.is_transient() => last_error = Some(error),
+                        answer => return answer,
+                    }
+                    Box::pin(backoff.pause()).await;
+                }
+            };
+            let answer = within(timeout, resend).await;
+            answer.unwrap_or_else(|| Err(last_error.unwrap_or_else(|| timed_out(timeout))))
+        };
+        self.telemetry().store_call(name, call).await
+    }
+
+    /// Sends a call once, as a step inside a transaction must be.
+    pub(super) async fn call_once<T>(
+        &self,
+        name: &'static str,
+        timeout: Duration,
+        call: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let call = async { within(timeout, call).await.unwrap_or_else(|| Err(timed_out(timeout))) };
+        self.telemetry().store_call(name, call).await
+    }
+}
+
+fn timed_out(timeout: Duration) -> StoreError {
+    StoreError::transient(format!("the store did not answer within {timeout:?}"))
+}
+
+/// Like Tokio's `timeout`, but it makes no timer for a future that is ready at once.
+async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
+    match select(pin!(future), pin!(async { sleep(limit).await })).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
+    }
+}
+
+/// Pauses that double, each shortened at random so that callers drift apart.
+pub(super) struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub(super) fn up_to(longest: Duration) -> Self {
+        Self { next: Duration::from_millis(10), longest }
+    }
+
+    pub(super) async fn pause(&mut self) {
+        sleep(self.next.mul_f32(rand::random_range(0.5..=1.0))).await;
+        self.next = self.longest.min(self.next * 2);
+    }
+}

@@ -1,0 +1,94 @@
+use std::time::Duration;
+
+use crate::store::StoredResult;
+use crate::{IdempotencyError, OnAbandoned, Policy};
+
+/// Keeps every sum of times far from overflow, in Rust, in SQL and in Lua's doubles.
+const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+
+/// A setting that cannot work, such as a lease of zero.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("`{setting}` {rule}")]
+pub struct ConfigError {
+    setting: &'static str,
+    rule: &'static str,
+}
+
+impl ConfigError {
+    pub(crate) const fn new(setting: &'static str, rule: &'static str) -> Self {
+        Self { setting, rule }
+    }
+
+    /// The name of the setting.
+    pub fn setting(&self) -> &'static str {
+        self.setting
+    }
+}
+
+/// What holds for one request: a [`Policy`] with every gap filled.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Settings {
+    pub(super) lease: Duration,
+    pub(super) retention: Duration,
+    pub(super) wait: Duration,
+    pub(super) max_run_time: Duration,
+    pub(super) store_timeout: Duration,
+    pub(super) max_result_size: usize,
+    pub(super) on_abandoned: OnAbandoned,
+}
+
+impl Settings {
+    pub(super) const DEFAULT: Self = Self {
+        lease: Duration::from_secs(30),
+        retention: Duration::from_secs(7 * 24 * 60 * 60),
+        wait: Duration::ZERO,
+        max_run_time: Duration::from_secs(15 * 60),
+        store_timeout: Duration::from_secs(5),
+        max_result_size: 1024 * 1024,
+        on_abandoned: OnAbandoned::Retry,
+    };
+
+    pub(super) fn with(&self, policy: &Policy) -> Result<Self, IdempotencyError> {
+        let settings = Self {
+            lease: policy.lease.unwrap_or(self.lease),
+            retention: policy.retention.unwrap_or(self.retention),
+            wait: policy.wait.unwrap_or(self.wait),
+            max_run_time: policy.max_run_time.unwrap_or(self.max_run_time),
+            store_timeout: policy.store_timeout.unwrap_or(self.store_timeout),
+            max_result_size: policy.max_result_size.unwrap_or(self.max_result_size),
+            on_abandoned: policy.on_abandoned.unwrap_or(self.on_abandoned),
+        };
+        settings.check().map_err(|error| IdempotencyError::invalid_request(error.to_string()))?;
+        Ok(settings)
+    }
+
+    pub(super) fn has_room_for(&self, result: &StoredResult) -> bool {
+        result.parts().is_ok_and(|parts| parts.body.len() <= self.max_result_size)
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        positive("lease", self.lease)?;
+        positive("retention", self.retention)?;
+        positive("max_run_time", self.max_run_time)?;
+        positive("store_timeout", self.store_timeout)?;
+        bounded("wait", self.wait)?;
+        match self.max_result_size {
+            0 => Err(ConfigError::new("max_result_size", "must be more than zero")),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn positive(setting: &'static str, value: Duration) -> Result<(), ConfigError> {
+    if value.is_zero() {
+        return Err(ConfigError::new(setting, "must be more than zero"));
+    }
+    bounded(setting, value)
+}
+
+fn bounded(setting: &'static str, value: Duration) -> Result<(), ConfigError> {
+    if value > LONGEST {
+        return Err(ConfigError::new(setting, "must be at most 100 years"));
+    }
+    Ok(())
+}

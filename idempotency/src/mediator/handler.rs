@@ -1,0 +1,34 @@
+use std::sync::Arc;
+
+use crate::{Context, Request};
+
+/// Does the work that a request of type `R` asks for.
+///
+/// One type handles many requests, and its `impl` blocks can live in different modules.
+///
+/// For a guarded request, `Err` promises that nothing took effect, so that a retry may run. When
+/// you cannot promise that, call [`Context::mark_outcome_unknown`] first.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no handler for `{R}`",
+    label = "no handler for this request",
+    note = "add `impl Handler<{R}> for {Self}`"
+)]
+pub trait Handler<R: Request>: Send + Sync + 'static {
+    /// Handles `request`. Implement it as an `async fn`.
+    fn handle(
+        &self,
+        request: R,
+        cx: &mut Context,
+    ) -> impl Future<Output = Result<R::Output, R::Error>> + Send;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Request, H: Handler<R>> Handler<R> for Arc<H> {
+    fn handle(
+        &self,
+        request: R,
+        cx: &mut Context,
+    ) -> impl Future<Output = Result<R::Output, R::Error>> + Send {
+        H::handle(self, request, cx)
+    }
+}

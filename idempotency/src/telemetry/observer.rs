@@ -1,0 +1,140 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Is told what the engine does, to keep metrics of it.
+pub trait Observer: Send + Sync + 'static {
+    /// Takes one event. It runs on the request's own task, so it must not block or panic.
+    fn observe(&self, event: &Event<'_>);
+}
+
+impl<O: Observer + ?Sized> Observer for Arc<O> {
+    fn observe(&self, event: &Event<'_>) {
+        O::observe(self, event);
+    }
+}
+
+/// Something that the engine did. Each field takes few values, so it can label a metric.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A guarded request ended, by any entry point.
+    #[non_exhaustive]
+    Request {
+        /// Its scope.
+        scope: &'a str,
+        /// The kind of store.
+        store: &'static str,
+        /// How it ended.
+        outcome: Outcome,
+        /// Whether it won its key, so that the handler was called.
+        executed: bool,
+        /// How long it took, the handler and any waiting included.
+        duration: Duration,
+    },
+    /// A store call ended.
+    #[non_exhaustive]
+    StoreCall {
+        /// The kind of store.
+        store: &'static str,
+        /// Which call, such as `claim`.
+        call: &'static str,
+        /// Whether it ended with no answer.
+        failed: bool,
+        /// How long it took, resends included.
+        duration: Duration,
+    },
+    /// Something happened that is also logged as a warning.
+    #[non_exhaustive]
+    Incident {
+        /// The request's scope.
+        scope: &'a str,
+        /// The kind of store.
+        store: &'static str,
+        /// What happened.
+        incident: Incident,
+    },
+    /// A [`Purger`](crate::Purger) deleted a batch.
+    #[non_exhaustive]
+    Purged {
+        /// The kind of store.
+        store: &'static str,
+        /// How many records.
+        records: u64,
+    },
+}
+
+/// How a guarded request ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The handler ran and succeeded.
+    Executed,
+    /// The handler ran and failed, cleanly or with a final error.
+    Failed,
+    /// The handler ran and left its outcome in doubt.
+    Abandoned,
+    /// An earlier result was replayed.
+    Replayed,
+    /// It was dropped or it panicked.
+    Interrupted,
+    /// It ended in the error with this [code](crate::IdempotencyError::code).
+    Error(&'static str),
+}
+
+impl Outcome {
+    /// A name that never changes: the variant's in lower case, or the error's code.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Executed => "executed",
+            Self::Failed => "failed",
+            Self::Abandoned => "abandoned",
+            Self::Replayed => "replayed",
+            Self::Interrupted => "interrupted",
+            Self::Error(code) => code,
+        }
+    }
+}
+
+/// Something rare that an operator should know of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Incident {
+    /// A claim took a key whose last attempt ended in doubt.
+    Takeover,
+    /// An attempt found that its key had been taken from it.
+    LeaseLost,
+    /// A caller got a result that the store had not confirmed.
+    Unrecorded,
+    /// That result was never confirmed, and the engine has stopped trying.
+    GaveUp,
+    /// A record was completed without its result, which was too large, would not encode, or was
+    /// turned into an error by a behavior.
+    ResultNotStored,
+}
+
+impl Incident {
+    /// A name that never changes, such as `lease_lost`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Takeover => "takeover",
+            Self::LeaseLost => "lease_lost",
+            Self::Unrecorded => "unrecorded",
+            Self::GaveUp => "gave_up",
+            Self::ResultNotStored => "result_not_stored",
+        }
+    }
+
+    pub(super) const fn message(self) -> &'static str {
+        match self {
+            Self::Takeover => "took over a key whose last attempt ended in doubt",
+            Self::LeaseLost => "lost the lease on a key to another attempt or an operator",
+            Self::Unrecorded => {
+                "the store did not confirm a completion; retrying in the background"
+            }
+            Self::GaveUp => "gave up recording a completion; the attempt will count as abandoned",
+            Self::ResultNotStored => {
+                "completed a key without its result, which could not be stored"
+            }
+        }
+    }
+}
