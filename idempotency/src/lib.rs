@@ -1,5 +1,9 @@
 //! Makes a command safe to retry.
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+pub mod canonical;
 mod context;
 mod engine;
 mod error;
@@ -12,11 +16,13 @@ pub mod store;
 mod sync;
 pub mod telemetry;
 
+pub use canonical::Canonical;
 pub use context::{Context, Origin};
 pub use engine::{
     Claimed, ConfigError, Idempotency, IdempotencyBuilder, Lease, Lookup, Operation, Purger, Reply,
 };
 pub use error::{BoxError, IdempotencyError};
+pub use idempotency_macros::{Canonical, IdempotentRequest, Request};
 pub use identity::{DownstreamKey, Fingerprint, RecordId, RecordKey, RecordKeyBuilder};
 pub use mediator::{Behavior, Guarded, Handler, Kind, Mediator, Next, Plain, Sender, WeakMediator};
 pub use policy::{OnAbandoned, Policy};

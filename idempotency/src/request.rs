@@ -27,7 +27,60 @@ pub trait Request: Sized + Send + 'static {
 
 /// A request that runs once per key.
 ///
-/// It is usually derived, which also implements [`Request`].
+/// It is usually [derived](derive@crate::IdempotentRequest), which also implements [`Request`].
+///
+/// ```
+/// use idempotency::IdempotentRequest;
+///
+/// #[derive(IdempotentRequest)]
+/// #[idempotency(scope = "payments.charge", output = u64, lease = "45s")]
+/// struct Charge {
+///     #[idempotency(key)]
+///     request_id: String,
+///     #[idempotency(tenant)]
+///     merchant: u64,
+///     cents: u64,
+///     #[idempotency(skip)]
+///     trace_id: String,
+/// }
+/// ```
+///
+/// # By hand
+///
+/// The key and the fingerprint must come out the same for every copy of a request, in every
+/// process, for as long as its record is kept.
+///
+/// ```
+/// use idempotency::{Fingerprint, Guarded, IdempotencyError, IdempotentRequest, RecordKey, Request};
+///
+/// struct Refund {
+///     id: String,
+///     charge: u64,
+///     cents: u64,
+/// }
+///
+/// impl Request for Refund {
+///     type Output = ();
+///     type Error = IdempotencyError;
+///     type Kind = Guarded;
+/// }
+///
+/// impl IdempotentRequest for Refund {
+///     const SCOPE: &'static str = "payments.refund";
+///
+///     fn record_key(&self) -> Result<Option<RecordKey>, IdempotencyError> {
+///         RecordKey::new(Self::SCOPE, &self.id).map(Some)
+///     }
+///
+///     fn fingerprint(&self) -> Result<Fingerprint, IdempotencyError> {
+///         Fingerprint::of(&(self.charge, self.cents))
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a request that runs once per key",
+    note = "derive `IdempotentRequest` for it, with a scope and a key"
+)]
 pub trait IdempotentRequest:
     Request<Kind = Guarded, Output: Serialize + DeserializeOwned, Error: From<IdempotencyError>>
 {
@@ -49,5 +102,15 @@ pub trait IdempotentRequest:
     fn record_key(&self) -> Result<Option<RecordKey>, IdempotencyError>;
 
     /// A hash of what the request says, without its key, its tenant and its skipped fields.
+    ///
+    /// By hand, it is [`Fingerprint::of`] a [`Canonical`](crate::Canonical) value.
     fn fingerprint(&self) -> Result<Fingerprint, IdempotencyError>;
+
+    /// The CBOR that [`fingerprint`](Self::fingerprint) hashes, to find out why two requests
+    /// differ. It holds the request's content, so keep it out of logs.
+    ///
+    /// The library never calls this. The derive provides it; otherwise it is `InvalidRequest`.
+    fn canonical_bytes(&self) -> Result<Vec<u8>, IdempotencyError> {
+        Err(IdempotencyError::invalid_request("this request does not provide `canonical_bytes`"))
+    }
 }

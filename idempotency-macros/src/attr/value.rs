@@ -1,0 +1,98 @@
+//! The values that options take, checked as far as they can be at compile time.
+
+use std::time::Duration;
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Result};
+
+use super::Item;
+
+const MAX_SCOPE_CHARS: usize = 255;
+const HUNDRED_YEARS: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
+
+/// A path or a type, bare or in quotes as serde's users write it.
+pub(super) fn code<T: Parse>(input: ParseStream<'_>) -> Result<T> {
+    if input.peek(LitStr) { input.parse::<LitStr>()?.parse() } else { input.parse() }
+}
+
+/// A `macro_rules!` fragment arrives inside an invisible group.
+fn literal(expr: &Expr) -> Option<&Lit> {
+    match expr {
+        Expr::Lit(ExprLit { lit, .. }) => Some(lit),
+        Expr::Group(group) => literal(&group.expr),
+        _ => None,
+    }
+}
+
+pub(super) fn scope(item: &Item<'_>) -> Result<Expr> {
+    let expr = item.value("\"payments.charge\"", Expr::parse)?;
+    let text = match literal(&expr) {
+        None => return Ok(expr),
+        Some(Lit::Str(text)) => text.value(),
+        Some(_) => return Err(Error::new_spanned(expr, "a scope is a string")),
+    };
+    let fault = if text.trim().is_empty() {
+        "a scope cannot be empty or blank"
+    } else if text.chars().any(char::is_control) {
+        "a scope cannot have a control character"
+    } else if text.chars().count() > MAX_SCOPE_CHARS {
+        "a scope cannot be longer than 255 characters"
+    } else {
+        return Ok(expr);
+    };
+    Err(Error::new_spanned(expr, fault))
+}
+
+/// An expression of type `Duration`.
+pub(super) fn duration(item: &Item<'_>) -> Result<TokenStream> {
+    const EXPECTED: &str = r#"expected a duration such as "500ms", "45s", "1h 30m" or "7days""#;
+
+    let expr = item.value("\"45s\"", Expr::parse)?;
+    let refuse = |message: String| Error::new_spanned(&expr, message);
+    let text = match literal(&expr) {
+        None => return Ok(expr.to_token_stream()),
+        Some(Lit::Str(text)) => text.value(),
+        Some(_) => return Err(refuse(EXPECTED.to_owned())),
+    };
+    let too_long = || refuse(format!("`{}` cannot be longer than 100 years", item.name));
+    let duration = humantime::parse_duration(&text).map_err(|error| match error {
+        humantime::DurationError::NumberOverflow if !text.contains('.') => too_long(),
+        _ => refuse(EXPECTED.to_owned()),
+    })?;
+    if duration > HUNDRED_YEARS {
+        return Err(too_long());
+    }
+    if duration.is_zero() && item.name != "wait" {
+        return Err(refuse(format!("`{}` cannot be zero", item.name)));
+    }
+    let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
+    Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))
+}
+
+/// An expression of type `usize`.
+pub(super) fn size(item: &Item<'_>) -> Result<TokenStream> {
+    let expr = item.value("64 * 1024", Expr::parse)?;
+    match literal(&expr) {
+        None | Some(Lit::Int(_)) => Ok(expr.into_token_stream()),
+        Some(_) => Err(Error::new_spanned(expr, "expected a number of bytes, such as `64 * 1024`")),
+    }
+}
+
+/// The name of a variant of `OnAbandoned`.
+pub(super) fn on_abandoned(item: &Item<'_>) -> Result<Ident> {
+    let word = item.value("refuse", |input| {
+        if input.peek(LitStr) {
+            input.parse::<LitStr>()
+        } else {
+            Ident::parse_any(input).map(|word| LitStr::new(&word.to_string(), word.span()))
+        }
+    })?;
+    match word.value().as_str() {
+        "retry" => Ok(Ident::new("Retry", word.span())),
+        "refuse" => Ok(Ident::new("Refuse", word.span())),
+        _ => Err(Error::new(word.span(), "expected `retry` or `refuse`")),
+    }
+}

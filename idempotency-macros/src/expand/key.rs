@@ -1,0 +1,85 @@
+//! The body of `IdempotentRequest::record_key`.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::Ident;
+use syn::spanned::Spanned;
+
+use super::{Crate, fields, local};
+use crate::ast::{Field, Guarded};
+use crate::attr::KeySource;
+
+/// One part of a key or a tenant.
+struct Part {
+    /// A reference to its value.
+    value: TokenStream,
+    optional: bool,
+    /// The reason to give if it is `None`.
+    missing: String,
+}
+
+impl Part {
+    fn field(field: &Field<'_>, what: &str) -> Self {
+        let value = fields::binding(field, field.ty.span());
+        let optional = field.options.key.as_ref().is_some_and(|key| key.value);
+        let missing = format!("the {what} part `{}` is missing", field.name.text);
+        Self { value: quote!(#value), optional, missing }
+    }
+
+    fn computed(source: &KeySource, this: &Ident, krate: &Crate) -> Self {
+        let (value, optional) = match source {
+            KeySource::Function { path, optional } => {
+                (quote_spanned!(path.span()=> &#path(#this)), *optional)
+            }
+            KeySource::Fingerprint => (quote!(&#krate::__private::fingerprint_key(#this)?), false),
+        };
+        Self { value, optional, missing: "the request has no key".to_owned() }
+    }
+
+    /// An expression of type `Option<&dyn Display>`.
+    fn text(&self, krate: &Crate) -> TokenStream {
+        let value = &self.value;
+        let read = if self.optional { quote!(optional_part) } else { quote!(part) };
+        quote!(#krate::__private::#read(#value)?)
+    }
+}
+
+pub(super) fn record_key(request: &Guarded<'_>, krate: &Crate) -> TokenStream {
+    let this = local("request");
+    let (key_fields, tenant_fields) = (request.keys(), request.tenants());
+    let pattern = fields::pattern(&[key_fields.as_slice(), &tenant_fields].concat());
+
+    let computed = request.options.key.iter().map(|key| Part::computed(&key.value, &this, krate));
+    let keys: Vec<_> =
+        key_fields.iter().map(|key| Part::field(key, "key")).chain(computed).collect();
+    let tenants: Vec<_> = tenant_fields.iter().map(|field| Part::field(field, "tenant")).collect();
+
+    let names: Vec<_> = (0..keys.len()).map(|at| local(format_args!("key{at}"))).collect();
+    let key_texts = keys.iter().map(|part| part.text(krate));
+    let key_missing = keys.iter().map(|part| &part.missing);
+    let tenant_texts = tenants.iter().map(|part| part.text(krate));
+    let tenant_missing = tenants.iter().map(|part| &part.missing);
+    // Half a key is a caller who wanted protection, so only no key at all runs unguarded.
+    let unguarded = keys.iter().all(|part| part.optional).then(|| {
+        quote! {
+            if #(#names.is_none())&&* {
+                return ::core::result::Result::Ok(::core::option::Option::None);
+            }
+        }
+    });
+
+    // A `match` keeps a key function's result alive while its text is borrowed.
+    quote! {
+        let #this @ Self #pattern = self;
+        match (#(#key_texts,)*) {
+            (#(#names,)*) => {
+                #unguarded
+                #krate::RecordKey::builder(<Self as #krate::IdempotentRequest>::SCOPE)
+                    #(.tenant(#krate::__private::required(#tenant_texts, #tenant_missing)?))*
+                    #(.key(#krate::__private::required(#names, #key_missing)?))*
+                    .build()
+                    .map(::core::option::Option::Some)
+            }
+        }
+    }
+}

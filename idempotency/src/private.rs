@@ -1,0 +1,177 @@
+//! What the derives expand to. None of it is public API, and the macro crate is pinned to match.
+
+#![allow(missing_debug_implementations)]
+
+use std::fmt::Display;
+
+pub use serde::Serialize;
+pub use serde::de::DeserializeOwned;
+
+use crate::canonical::{Canonical, Encoded, Encoder, Level, Tree};
+use crate::{Fingerprint, IdempotencyError};
+
+pub type Result<T> = std::result::Result<T, IdempotencyError>;
+
+/// A field's value. The opaque type makes this the only place where a missing impl is reported.
+#[inline]
+pub fn value<T: Canonical + ?Sized>(value: &T) -> impl Canonical {
+    value
+}
+
+/// What a `with` function returned.
+#[inline]
+pub fn owned<T: Canonical>(value: T) -> impl Canonical {
+    value
+}
+
+/// The value of a `serde` field.
+pub fn serialized<T: Serialize + ?Sized>(value: &T) -> impl Canonical {
+    Tree::of(value)
+}
+
+/// Whether a `default` field counts.
+#[inline]
+pub fn differs_from_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value != T::default()
+}
+
+/// How many entries a named field adds to its map.
+#[inline]
+pub fn count(value: &impl Canonical) -> usize {
+    usize::from(!value.__is_absent())
+}
+
+/// An open map or array. The derive writes as many items as it announced, in order.
+pub struct Items<'a>(Option<Level<'a>>);
+
+impl<'a> Items<'a> {
+    #[inline]
+    pub fn named(encoder: Encoder<'a>, len: usize) -> Self {
+        Self(encoder.entries(len))
+    }
+
+    #[inline]
+    pub fn positional(encoder: Encoder<'a>, len: usize) -> Self {
+        Self(encoder.array(len))
+    }
+
+    #[inline]
+    pub fn field(&mut self, name: &str, value: &impl Canonical) {
+        if let Some(level) = &mut self.0 {
+            level.field(name, value);
+        }
+    }
+
+    #[inline]
+    pub fn element(&mut self, value: &impl Canonical) {
+        if let Some(level) = &mut self.0 {
+            value.encode_canonical(level.next());
+        }
+    }
+
+    #[inline]
+    pub fn end(&self) -> Encoded {
+        Encoded::TOKEN
+    }
+}
+
+/// The content of a variant or of a request, which has no type of its own.
+#[inline]
+pub fn content(encode: impl Fn(Encoder<'_>) -> Encoded) -> impl Canonical {
+    struct Content<F>(F);
+
+    impl<F: Fn(Encoder<'_>) -> Encoded> Canonical for Content<F> {
+        #[inline]
+        fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+            self.0(encoder)
+        }
+    }
+
+    Content(encode)
+}
+
+/// The fields of a derived request that count towards its fingerprint.
+pub trait Content {
+    fn content(&self) -> impl Canonical;
+}
+
+/// The key of a request marked `key(fingerprint)`.
+///
+/// It names records, so it stays the version-1 fingerprint whatever versions follow.
+#[inline]
+pub fn fingerprint_key(request: &impl Content) -> Result<Fingerprint> {
+    const { assert!(Fingerprint::VERSION == 1) };
+    Fingerprint::of(&request.content())
+}
+
+/// A part of a key or a tenant.
+///
+/// `Shape` is inferred. It lets the impls overlap, so that an `Option` is known by its type and
+/// not by how a field spells it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a key or a tenant",
+    label = "this needs `Display`, or to be an `Option` of a type that has it"
+)]
+pub trait Part<Shape> {
+    fn text(&self) -> Result<Option<&dyn Display>>;
+}
+
+/// A part that may be missing, for `key(optional)`.
+#[diagnostic::on_unimplemented(
+    message = "`key(optional)` needs an `Option` of a type with `Display`, not `{Self}`",
+    label = "this is never `None`, or cannot be displayed",
+    note = "a key that is always there is marked `key`"
+)]
+pub trait OptionalPart<Shape>: Part<Shape> {}
+
+pub enum Bare {}
+pub enum Optional {}
+pub struct Fallible<Shape>(Shape);
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> Part<Bare> for T {
+    #[inline]
+    fn text(&self) -> Result<Option<&dyn Display>> {
+        Ok(Some(self))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> Part<Optional> for Option<T> {
+    #[inline]
+    fn text(&self) -> Result<Option<&dyn Display>> {
+        Ok(self.as_ref().map(|part| part as &dyn Display))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Part<Shape>, Shape> Part<Fallible<Shape>> for Result<T> {
+    #[inline]
+    fn text(&self) -> Result<Option<&dyn Display>> {
+        self.as_ref().map_err(Clone::clone)?.text()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> OptionalPart<Optional> for Option<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> OptionalPart<Fallible<Optional>> for Result<Option<T>> {}
+
+#[inline]
+pub fn part<Shape>(part: &impl Part<Shape>) -> Result<Option<&dyn Display>> {
+    part.text()
+}
+
+#[inline]
+pub fn optional_part<Shape>(part: &impl OptionalPart<Shape>) -> Result<Option<&dyn Display>> {
+    part.text()
+}
+
+#[inline]
+pub fn required<'a>(
+    part: Option<&'a dyn Display>,
+    missing: &'static str,
+) -> Result<&'a dyn Display> {
+    part.ok_or_else(|| IdempotencyError::invalid_key(missing))
+}
