@@ -7,7 +7,7 @@ use std::fmt::Display;
 pub use serde::Serialize;
 pub use serde::de::DeserializeOwned;
 
-use crate::canonical::{Canonical, Encoded, Encoder, Level, Tree};
+use crate::canonical::{Canonical, Encoded, Encoder, Level, Tree, is_present};
 use crate::{Fingerprint, IdempotencyError};
 
 pub type Result<T> = std::result::Result<T, IdempotencyError>;
@@ -38,7 +38,7 @@ pub fn differs_from_default<T: Default + PartialEq>(value: &T) -> bool {
 /// How many entries a named field adds to its map.
 #[inline]
 pub fn count(value: &impl Canonical) -> usize {
-    usize::from(!value.__is_absent())
+    usize::from(is_present(value))
 }
 
 /// An open map or array. The derive writes as many items as it announced, in order.

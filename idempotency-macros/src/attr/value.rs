@@ -76,6 +76,9 @@ pub(super) fn duration(item: &Item<'_>) -> Result<TokenStream> {
 pub(super) fn size(item: &Item<'_>) -> Result<TokenStream> {
     let expr = item.value("64 * 1024", Expr::parse)?;
     match literal(&expr) {
+        Some(Lit::Int(bytes)) if bytes.base10_digits() == "0" => {
+            Err(Error::new_spanned(&expr, "`max_result_size` cannot be zero"))
+        }
         None | Some(Lit::Int(_)) => Ok(expr.into_token_stream()),
         Some(_) => Err(Error::new_spanned(expr, "expected a number of bytes, such as `64 * 1024`")),
     }

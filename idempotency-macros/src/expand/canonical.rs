@@ -72,7 +72,7 @@ fn arm(variant: &Variant<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
 
 /// A newtype is its inner value in every respect, so one around `None` is left out of a map too.
 fn newtype(inner: &Field<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
-    let value = local("value");
+    let (value, pointers) = (local("value"), local("pointers"));
     let (pattern, bind) = (fields::pattern(&[inner]), fields::bind_value(inner, &value, krate));
     let bind = quote!(let Self #pattern = self; #bind);
     let signature =
@@ -85,9 +85,9 @@ fn newtype(inner: &Field<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
         }
 
         #[inline]
-        fn __is_absent(&self) -> ::core::primitive::bool {
+        fn __is_absent(&self, #pointers: ::core::primitive::u16) -> ::core::primitive::bool {
             #bind
-            #krate::Canonical::__is_absent(&#value)
+            #krate::Canonical::__is_absent(&#value, #pointers)
         }
 
         #[inline]

@@ -224,6 +224,12 @@ impl fmt::Debug for Encoder<'_> {
     }
 }
 
+/// Whether a named field with this value is written.
+#[inline]
+pub(crate) fn is_present(value: &(impl Canonical + ?Sized)) -> bool {
+    !value.__is_absent(MAX_POINTERS)
+}
+
 /// The inside of an array or a map. Whoever opened it writes as many items as it announced.
 pub(crate) struct Level<'a> {
     sink: &'a mut Sink,
@@ -239,7 +245,7 @@ impl Level<'_> {
     /// Writes a named field, unless it is absent.
     #[inline]
     pub(crate) fn field(&mut self, name: &str, value: &(impl Canonical + ?Sized)) {
-        if !value.__is_absent() {
+        if is_present(value) {
             self.sink.item(name);
             value.__encode_field(self.next());
         }

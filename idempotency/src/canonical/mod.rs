@@ -21,7 +21,7 @@ mod wrappers;
 
 pub use self::encoder::{Encoded, Encoder};
 
-pub(crate) use self::encoder::Level;
+pub(crate) use self::encoder::{Level, is_present};
 pub(crate) use self::serde::Tree;
 
 use self::sink::Sink;
@@ -68,9 +68,11 @@ pub trait Canonical {
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded;
 
     /// Whether a named field with this value is left out. Only `None` is, also inside a wrapper.
+    ///
+    /// The search gives up after `_pointers` pointers, which is more than encoding would follow.
     #[doc(hidden)]
     #[inline]
-    fn __is_absent(&self) -> bool {
+    fn __is_absent(&self, _pointers: u16) -> bool {
         false
     }
 

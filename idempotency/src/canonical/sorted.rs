@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::sink::Sink;
-use super::{Canonical, Encoded, Encoder};
+use super::{Canonical, Encoded, Encoder, is_present};
 
 impl Encoder<'_> {
     /// Writes elements whose order does not matter, sorted by their encodings.
@@ -41,7 +41,7 @@ impl Encoder<'_> {
         if !fields.is_sorted_by(|(a, _), (b, _)| a != b) {
             return self.refuse("two fields have the same name");
         }
-        let present = fields.iter().filter(|(_, value)| !value.__is_absent()).count();
+        let present = fields.iter().filter(|(_, value)| is_present(*value)).count();
         let Some(mut level) = self.entries(present) else { return Encoded::TOKEN };
         for &mut (name, value) in fields {
             level.field(name, value);

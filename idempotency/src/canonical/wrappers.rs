@@ -20,7 +20,7 @@ impl<T: Canonical> Canonical for Option<T> {
     }
 
     #[inline]
-    fn __is_absent(&self) -> bool {
+    fn __is_absent(&self, _: u16) -> bool {
         self.is_none()
     }
 
@@ -51,8 +51,8 @@ macro_rules! pointers {
             }
 
             #[inline]
-            fn __is_absent(&self) -> bool {
-                T::__is_absent(self)
+            fn __is_absent(&self, pointers: u16) -> bool {
+                pointers > 0 && T::__is_absent(self, pointers - 1)
             }
 
             #[inline]
@@ -74,8 +74,8 @@ macro_rules! newtypes {
             }
 
             #[inline]
-            fn __is_absent(&self) -> bool {
-                self.0.__is_absent()
+            fn __is_absent(&self, pointers: u16) -> bool {
+                self.0.__is_absent(pointers)
             }
 
             #[inline]

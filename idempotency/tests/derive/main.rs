@@ -1,6 +1,20 @@
 //! The derives and the canonical encoding, as a user's crate sees them.
 
+mod by_hand;
+mod foreign;
+mod generics;
+mod hygiene;
 mod keys;
+mod laws;
+mod limits;
+mod options;
 mod shapes;
+mod std_types;
 mod support;
+mod through_serde;
 mod vectors;
+
+#[test]
+fn each_misuse_gives_one_readable_error() {
+    trybuild::TestCases::new().compile_fail("tests/derive/ui/*.rs");
+}

@@ -58,7 +58,7 @@ impl Canonical for Tree {
         }
     }
 
-    fn __is_absent(&self) -> bool {
+    fn __is_absent(&self, _: u16) -> bool {
         matches!(self, Self::Optional(None))
     }
 
