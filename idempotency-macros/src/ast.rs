@@ -5,7 +5,9 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Expr, Ident, LitStr, Member, Result, Type};
 
-use crate::attr::{CanonicalOptions, FieldOptions, Given, RequestOptions, VariantOptions};
+use crate::attr::{
+    CanonicalOptions, FieldOptions, Given, KeySource, RequestOptions, VariantOptions,
+};
 
 /// A type that derives `IdempotentRequest`.
 pub(crate) struct Guarded<'a> {
@@ -34,6 +36,14 @@ impl<'a> Guarded<'a> {
 
     pub(crate) fn keys(&self) -> Vec<&Field<'a>> {
         self.parts(|field| field.options.key.is_some())
+    }
+
+    /// Whether the request can have no key, and run unguarded.
+    pub(crate) fn key_is_optional(&self) -> bool {
+        match &self.options.key {
+            Some(key) => matches!(key.value, KeySource::Function { optional: true, .. }),
+            None => self.fields.iter().flat_map(|field| &field.options.key).all(|key| key.value),
+        }
     }
 
     pub(crate) fn tenants(&self) -> Vec<&Field<'a>> {

@@ -7,26 +7,16 @@ use std::fmt::Display;
 pub use serde::Serialize;
 pub use serde::de::DeserializeOwned;
 
-use crate::canonical::{Canonical, Encoded, Encoder, Level, Tree, is_present};
-use crate::{Fingerprint, IdempotencyError};
+pub use crate::canonical::serde::Tree;
+use crate::canonical::{Canonical, Encoded, Encoder, Level, is_present};
+use crate::{Fingerprint, IdempotencyError, IdempotentRequest, RecordKey, RecordKeyBuilder};
 
 pub type Result<T> = std::result::Result<T, IdempotencyError>;
 
-/// A field's value. The opaque type makes this the only place where a missing impl is reported.
+/// The first use of a field's value, and so the one place where a missing impl is reported.
 #[inline]
-pub fn value<T: Canonical + ?Sized>(value: &T) -> impl Canonical {
+pub fn value<T: Canonical + ?Sized>(value: &T) -> &T {
     value
-}
-
-/// What a `with` function returned.
-#[inline]
-pub fn owned<T: Canonical>(value: T) -> impl Canonical {
-    value
-}
-
-/// The value of a `serde` field.
-pub fn serialized<T: Serialize + ?Sized>(value: &T) -> impl Canonical {
-    Tree::of(value)
 }
 
 /// Whether a `default` field counts.
@@ -37,7 +27,7 @@ pub fn differs_from_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// How many entries a named field adds to its map.
 #[inline]
-pub fn count(value: &impl Canonical) -> usize {
+pub fn count(value: &(impl Canonical + ?Sized)) -> usize {
     usize::from(is_present(value))
 }
 
@@ -56,14 +46,14 @@ impl<'a> Items<'a> {
     }
 
     #[inline]
-    pub fn field(&mut self, name: &str, value: &impl Canonical) {
+    pub fn field(&mut self, name: &str, value: &(impl Canonical + ?Sized)) {
         if let Some(level) = &mut self.0 {
             level.field(name, value);
         }
     }
 
     #[inline]
-    pub fn element(&mut self, value: &impl Canonical) {
+    pub fn element(&mut self, value: &(impl Canonical + ?Sized)) {
         if let Some(level) = &mut self.0 {
             value.encode_canonical(level.next());
         }
@@ -93,6 +83,12 @@ pub fn content(encode: impl Fn(Encoder<'_>) -> Encoded) -> impl Canonical {
 /// The fields of a derived request that count towards its fingerprint.
 pub trait Content {
     fn content(&self) -> impl Canonical;
+}
+
+/// Generated code that named `SCOPE` itself would repeat any error in the trait's bounds.
+#[inline]
+pub fn key_builder<R: IdempotentRequest>(_: &R) -> RecordKeyBuilder {
+    RecordKey::builder(R::SCOPE)
 }
 
 /// The key of a request marked `key(fingerprint)`.

@@ -72,8 +72,8 @@ fn arm(variant: &Variant<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
 
 /// A newtype is its inner value in every respect, so one around `None` is left out of a map too.
 fn newtype(inner: &Field<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
-    let (value, pointers) = (local("value"), local("pointers"));
-    let (pattern, bind) = (fields::pattern(&[inner]), fields::bind_value(inner, &value, krate));
+    let (pattern, pointers) = (fields::pattern(&[inner]), local("pointers"));
+    let (bind, value) = fields::bind_value(inner, krate);
     let bind = quote!(let Self #pattern = self; #bind);
     let signature =
         quote!((&self, #encoder: #krate::canonical::Encoder<'_>) -> #krate::canonical::Encoded);
@@ -81,19 +81,19 @@ fn newtype(inner: &Field<'_>, encoder: &Ident, krate: &Crate) -> TokenStream {
         #[inline]
         fn encode_canonical #signature {
             #bind
-            #krate::Canonical::encode_canonical(&#value, #encoder)
+            #krate::Canonical::encode_canonical(#value, #encoder)
         }
 
         #[inline]
         fn __is_absent(&self, #pointers: ::core::primitive::u16) -> ::core::primitive::bool {
             #bind
-            #krate::Canonical::__is_absent(&#value, #pointers)
+            #krate::Canonical::__is_absent(#value, #pointers)
         }
 
         #[inline]
         fn __encode_field #signature {
             #bind
-            #krate::Canonical::__encode_field(&#value, #encoder)
+            #krate::Canonical::__encode_field(#value, #encoder)
         }
     }
 }

@@ -5,15 +5,13 @@ use quote::{quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::{Crate, local};
+use super::{Crate, local, local_at};
 use crate::ast::Field;
-use crate::attr::{Fallback, Given};
+use crate::attr::{Fallback, FieldOptions, Given};
 
 /// The variable that [`pattern`] binds to a reference to `field`, shown at `span` in errors.
 pub(super) fn binding(field: &Field<'_>, span: Span) -> Ident {
-    let mut binding = local(format_args!("field{}", field.index));
-    binding.set_span(binding.span().located_at(span));
-    binding
+    local_at(format_args!("field{}", field.index), span)
 }
 
 /// `{ a: binding, b: binding, .. }`, which suits tuple and unit structs too.
@@ -23,32 +21,39 @@ pub(super) fn pattern(fields: &[&Field<'_>]) -> TokenStream {
     quote!({ #(#members: #bindings,)* .. })
 }
 
-/// Statements that end with a `Canonical` value for `field` in the variable `value`.
-pub(super) fn bind_value(field: &Field<'_>, value: &Ident, krate: &Crate) -> TokenStream {
-    let span = field.ty.span();
-    let reference = binding(field, span);
-    let encoded = match (&field.options.with, &field.options.serde) {
-        (Some(Given { value: with, .. }), _) => {
-            let (span, krate) = (with.span(), krate.at(with.span()));
-            quote_spanned!(span=> #krate::__private::owned(#with(#reference)))
-        }
-        (None, Some(_)) => quote!(#krate::__private::serialized(#reference)),
-        (None, None) => quote!(#krate::__private::value(#reference)),
+/// Statements that bind a reference to what is encoded for `field`, and the variable they bind.
+///
+/// Every use of the variable has one span, so the compiler reports a missing impl once.
+pub(super) fn bind_value(field: &Field<'_>, krate: &Crate) -> (TokenStream, Ident) {
+    let FieldOptions { with, serde, default, .. } = &field.options;
+    let span = with.as_ref().map_or_else(|| field.ty.span(), |with| with.value.span());
+    let value = local_at(format_args!("value{}", field.index), span);
+    let (reference, krate) = (binding(field, field.ty.span()), krate.at(span));
+    let span = Span::call_site().located_at(span);
+
+    let mut stand_in = match (with, serde) {
+        (Some(Given { value: with, .. }), _) => Some(quote_spanned!(span=> #with(#reference))),
+        (None, Some(_)) => Some(quote_spanned!(span=> #krate::__private::Tree::of(#reference))),
+        (None, None) => None,
     };
-    let counts = match field.options.default.as_ref().map(|given| &given.value) {
-        None => return quote!(let #value = #encoded;),
-        Some(Fallback::Trait) => quote!(#krate::__private::differs_from_default(#reference)),
-        Some(Fallback::Expr(default)) => {
-            quote_spanned!(default.span()=> ::core::cmp::PartialEq::ne(#reference, &(#default)))
-        }
+    if let Some(default) = default {
+        let counts = match &default.value {
+            Fallback::Trait => quote!(#krate::__private::differs_from_default(#reference)),
+            Fallback::Expr(default) => quote!(::core::cmp::PartialEq::ne(#reference, &(#default))),
+        };
+        let encoded = stand_in.unwrap_or_else(|| quote!(#reference));
+        stand_in = Some(quote!(::core::primitive::bool::then(#counts, || #encoded)));
+    }
+    let encoded = stand_in.map_or_else(|| quote!(#reference), |stand_in| quote!(&#stand_in));
+    let bind = quote_spanned! {span=>
+        let #value = #encoded;
+        let #value = #krate::__private::value(#value);
     };
-    quote!(let #value = ::core::primitive::bool::then(#counts, || #encoded);)
+    (bind, value)
 }
 
 fn bind_values(fields: &[&Field<'_>], krate: &Crate) -> (TokenStream, Vec<Ident>) {
-    let values: Vec<_> = (0..fields.len()).map(|at| local(format_args!("value{at}"))).collect();
-    let bind = fields.iter().zip(&values).map(|(field, value)| bind_value(field, value, krate));
-    (bind.collect(), values)
+    fields.iter().map(|field| bind_value(field, krate)).unzip()
 }
 
 /// A block that writes `fields` to `encoder` as a map.
@@ -61,9 +66,9 @@ pub(super) fn named(fields: &[&Field<'_>], encoder: &Ident, krate: &Crate) -> To
     let (len, items) = (local("len"), local("items"));
     quote!({
         #bind
-        let #len = 0 #(+ #krate::__private::count(&#values))*;
+        let #len = 0 #(+ #krate::__private::count(#values))*;
         let #items = &mut #krate::__private::Items::named(#encoder, #len);
-        #(#items.field(#names, &#values);)*
+        #(#items.field(#names, #values);)*
         #items.end()
     })
 }
@@ -72,13 +77,13 @@ pub(super) fn named(fields: &[&Field<'_>], encoder: &Ident, krate: &Crate) -> To
 pub(super) fn positional(fields: &[&Field<'_>], encoder: &Ident, krate: &Crate) -> TokenStream {
     let (bind, values) = bind_values(fields, krate);
     if let [value] = values.as_slice() {
-        return quote!({ #bind #krate::Canonical::encode_canonical(&#value, #encoder) });
+        return quote!({ #bind #krate::Canonical::encode_canonical(#value, #encoder) });
     }
     let (len, items) = (values.len(), local("items"));
     quote!({
         #bind
         let #items = &mut #krate::__private::Items::positional(#encoder, #len);
-        #(#items.element(&#values);)*
+        #(#items.element(#values);)*
         #items.end()
     })
 }

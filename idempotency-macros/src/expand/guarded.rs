@@ -1,12 +1,13 @@
 //! `impl IdempotentRequest`, with the `impl Request` that goes with it.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Ident;
+use syn::spanned::Spanned;
 
 use super::{Crate, Types, fields, key, local};
 use crate::ast::Guarded;
-use crate::attr::{Given, RequestOptions};
+use crate::attr::{Given, RequestOptions, Signature};
 use crate::bounds::Bounds;
 
 pub(crate) fn guarded(request: &Guarded<'_>) -> TokenStream {
@@ -16,9 +17,10 @@ pub(crate) fn guarded(request: &Guarded<'_>) -> TokenStream {
     let bounds = bounds(request, &types);
 
     let request_impl = types.request_impl(&bounds, quote!(Guarded));
-    let header = bounds.impl_header(quote!(#krate::IdempotentRequest));
+    let header = bounds.impl_header(trait_path(&options.signature, krate));
     let content_header = bounds.impl_header(quote!(#krate::__private::Content));
     let (policy, format) = (policy(options, krate), format(options, krate));
+    let key_is_optional = request.key_is_optional();
     let record_key = key::record_key(request, krate);
     let (content, encoder) = (request.content(), local("encoder"));
     let (pattern, encode) = (fields::pattern(&content), fields::named(&content, &encoder, krate));
@@ -28,6 +30,7 @@ pub(crate) fn guarded(request: &Guarded<'_>) -> TokenStream {
 
         #header {
             const SCOPE: &'static ::core::primitive::str = #scope;
+            const KEY_IS_OPTIONAL: ::core::primitive::bool = #key_is_optional;
             #policy
             #format
 
@@ -52,6 +55,17 @@ pub(crate) fn guarded(request: &Guarded<'_>) -> TokenStream {
             }
         }
     }
+}
+
+/// The compiler reports an unfit output or error type at the trait's path, so that is made to
+/// reach from the one to the other.
+fn trait_path(Signature { output, error, .. }: &Signature, krate: &Crate) -> TokenStream {
+    let [first, last] = [output.as_ref().or(error.as_ref()), error.as_ref().or(output.as_ref())]
+        .map(|ty| {
+            Span::call_site().located_at(ty.map_or_else(Span::call_site, |ty| ty.value.span()))
+        });
+    let krate = krate.at(first);
+    quote_spanned!(last=> #krate::IdempotentRequest)
 }
 
 fn bounds<'a>(request: &Guarded<'a>, types: &Types) -> Bounds<'a> {
@@ -103,15 +117,14 @@ fn codec(options: &RequestOptions, krate: &Crate) -> TokenStream {
 }
 
 fn format(options: &RequestOptions, krate: &Crate) -> Option<TokenStream> {
-    let codec = codec(options, krate);
-    let format = match (&options.final_errors, &options.codec) {
-        (Some(Given { span, .. }), _) => {
-            let krate = krate.at(*span);
-            quote_spanned!(*span=> #krate::Format::with_final_errors::<#codec>())
-        }
-        (None, Some(_)) => quote!(#krate::Format::new::<#codec>()),
+    let (constructor, span) = match (&options.final_errors, &options.codec) {
+        (Some(given), _) => ("with_final_errors", given.span),
+        (None, Some(given)) => ("new", given.span),
         (None, None) => return None,
     };
-    let this = quote!(<Self as #krate::Request>);
-    Some(quote!(const FORMAT: #krate::Format<#this::Output, #this::Error> = #format;))
+    let (constructor, codec) = (Ident::new(constructor, span), codec(options, krate));
+    let span = Span::call_site().located_at(span);
+    let krate = krate.at(span);
+    let format = quote_spanned!(span=> #krate::Format::<Self::Output, Self::Error>);
+    Some(quote_spanned!(span=> const FORMAT: #format = #format::#constructor::<#codec>();))
 }

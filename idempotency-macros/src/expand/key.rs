@@ -60,7 +60,7 @@ pub(super) fn record_key(request: &Guarded<'_>, krate: &Crate) -> TokenStream {
     let tenant_texts = tenants.iter().map(|part| part.text(krate));
     let tenant_missing = tenants.iter().map(|part| &part.missing);
     // Half a key is a caller who wanted protection, so only no key at all runs unguarded.
-    let unguarded = keys.iter().all(|part| part.optional).then(|| {
+    let unguarded = request.key_is_optional().then(|| {
         quote! {
             if #(#names.is_none())&&* {
                 return ::core::result::Result::Ok(::core::option::Option::None);
@@ -74,7 +74,7 @@ pub(super) fn record_key(request: &Guarded<'_>, krate: &Crate) -> TokenStream {
         match (#(#key_texts,)*) {
             (#(#names,)*) => {
                 #unguarded
-                #krate::RecordKey::builder(<Self as #krate::IdempotentRequest>::SCOPE)
+                #krate::__private::key_builder(self)
                     #(.tenant(#krate::__private::required(#tenant_texts, #tenant_missing)?))*
                     #(.key(#krate::__private::required(#names, #key_missing)?))*
                     .build()

@@ -42,5 +42,10 @@ impl ToTokens for Crate {
 
 /// A variable that no expression of the user's can see, and no constant of theirs is named like.
 fn local(name: impl std::fmt::Display) -> Ident {
-    Ident::new(&format!("__{name}"), Span::mixed_site())
+    local_at(name, Span::call_site())
+}
+
+/// The same variable, shown at `span` in errors.
+fn local_at(name: impl std::fmt::Display, span: Span) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site().located_at(span))
 }

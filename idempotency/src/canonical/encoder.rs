@@ -7,8 +7,9 @@ use cbor4ii::core::enc::Encode;
 use cbor4ii::core::types::{Nothing, Tag};
 use serde::Serialize;
 
+use super::Canonical;
+use super::serde::Tree;
 use super::sink::Sink;
-use super::{Canonical, Tree};
 use crate::IdempotencyError;
 
 pub(super) const MAX_LEVELS: u8 = 128;

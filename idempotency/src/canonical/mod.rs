@@ -13,7 +13,7 @@ mod encoder;
 mod float;
 mod foreign;
 mod scalars;
-mod serde;
+pub(crate) mod serde;
 mod sink;
 mod sorted;
 mod time;
@@ -22,7 +22,6 @@ mod wrappers;
 pub use self::encoder::{Encoded, Encoder};
 
 pub(crate) use self::encoder::{Level, is_present};
-pub(crate) use self::serde::Tree;
 
 use self::sink::Sink;
 use crate::{Fingerprint, IdempotencyError};

@@ -21,7 +21,10 @@ fn a_decimal_ignores_trailing_zeros_and_the_sign_of_zero() {
     assert_eq!(["3.85", "3.850"].map(shown), ["4([-2, 385])"; 2]);
     assert_eq!(["-100", "-100.00"].map(shown), ["4([0, -100])"; 2]);
     assert_eq!(["0", "-0.00"].map(shown), ["4([0, 0])"; 2]);
-    assert_eq!(crate::support::hex(&rust_decimal::Decimal::MAX), "c48200c24cffffffffffffffffffffffff");
+    assert_eq!(
+        crate::support::hex(&rust_decimal::Decimal::MAX),
+        "c48200c24cffffffffffffffffffffffff"
+    );
 }
 
 #[cfg(any(feature = "chrono", feature = "jiff", feature = "time"))]
@@ -54,7 +57,10 @@ mod times {
         let utc = OffsetDateTime::from_unix_timestamp_nanos(-250_000_000).unwrap();
         let east = utc.to_offset(UtcOffset::from_hms(5, 30, 0).unwrap());
         let stamp = Timestamp::from_nanoseconds(-250_000_000).unwrap();
-        assert_eq!([shown(&utc), shown(&east), shown(&utc.to_utc()), shown(&stamp)], [BEFORE_EPOCH; 4]);
+        assert_eq!(
+            [shown(&utc), shown(&east), shown(&utc.to_utc()), shown(&stamp)],
+            [BEFORE_EPOCH; 4]
+        );
         assert_eq!(shown(&SignedDuration::milliseconds(-250)), BEFORE_EPOCH);
         let date = Date::from_calendar_date(2024, Month::February, 29).unwrap();
         assert_eq!(shown(&date.with_hms_nano(13, 5, 9, 7).unwrap()), CIVIL);
@@ -87,12 +93,19 @@ mod json {
     #[test]
     fn member_order_and_the_spelling_of_a_fraction_do_not_count() {
         let texts = [r#"{"aa": [1.50, -2, "x"], "b": null}"#, r#"{"b":null,"aa":[15e-1,-2,"x"]}"#];
-        assert_eq!(texts.map(|text| shown(&parse(text))), [r#"{"b": null, "aa": [1.5, -2, "x"]}"#; 2]);
+        assert_eq!(
+            texts.map(|text| shown(&parse(text))),
+            [r#"{"b": null, "aa": [1.5, -2, "x"]}"#; 2]
+        );
     }
 
     #[test]
     fn numbers_encode_equally_only_if_they_parsed_equal() {
-        let pairs = [("1", "1.0"), ("0.1", "0.10000000000000000000001"), ("9007199254740993", "9007199254740992")];
+        let pairs = [
+            ("1", "1.0"),
+            ("0.1", "0.10000000000000000000001"),
+            ("9007199254740993", "9007199254740992"),
+        ];
         for (a, b) in pairs.map(|(a, b)| (parse(a), parse(b))) {
             assert_eq!(hex(&a) == hex(&b), a == b, "{a} and {b}");
         }
@@ -100,12 +113,17 @@ mod json {
 
     #[test]
     fn some_null_differs_from_none_and_from_some_array_of_null() {
-        assert_eq!(shown(&[None, Some(json!(null)), Some(json!([null]))]), "[null, [null], [[null]]]");
+        assert_eq!(
+            shown(&[None, Some(json!(null)), Some(json!([null]))]),
+            "[null, [null], [[null]]]"
+        );
     }
 
     #[test]
     fn a_deep_document_is_refused() {
-        let wrap = |inner, _| Value::Object([("a".to_owned(), Value::Array(vec![inner]))].into_iter().collect());
+        let wrap = |inner, _| {
+            Value::Object([("a".to_owned(), Value::Array(vec![inner]))].into_iter().collect())
+        };
         let deep = std::mem::ManuallyDrop::new((0..20_000).fold(Value::Null, wrap));
         assert!(refusal(&*deep).contains("128 levels"));
     }

@@ -77,6 +77,27 @@ fn a_request_without_its_optional_key_is_unguarded_and_needs_no_tenant() {
 }
 
 #[test]
+fn the_mediator_is_told_which_requests_may_have_no_key() {
+    #[derive(IdempotentRequest)]
+    #[idempotency(scope = "s", key(optional) = Self::id)]
+    struct Computed(Option<u8>);
+
+    impl Computed {
+        fn id(&self) -> Option<u8> {
+            self.0
+        }
+    }
+
+    #[derive(IdempotentRequest)]
+    #[idempotency(scope = "s")]
+    struct Required(#[idempotency(key)] Option<u8>);
+
+    let optional =
+        [Optional::KEY_IS_OPTIONAL, Computed::KEY_IS_OPTIONAL, Required::KEY_IS_OPTIONAL];
+    assert_eq!(optional, [true, true, false]);
+}
+
+#[test]
 fn half_of_an_optional_key_is_invalid_rather_than_unguarded() {
     let shop = Some(1);
     assert_eq!(parts(&Optional { shop, batch: Some("b"), line: Some(2) }), "1:b/2");

@@ -52,8 +52,12 @@ fn samples() -> impl Strategy<Value = Sample> {
         Just(Sample::Unit),
         text().prop_map(Sample::Text),
         near_a_width.prop_map(|(bits, off, sign)| Sample::Number(sign * (1 << bits) + off)),
-        prop_oneof![any::<f64>(), any::<f32>().prop_map(f64::from), any::<i16>().prop_map(f64::from)]
-            .prop_map(Sample::Float),
+        prop_oneof![
+            any::<f64>(),
+            any::<f32>().prop_map(f64::from),
+            any::<i16>().prop_map(f64::from)
+        ]
+        .prop_map(Sample::Float),
         vec(0..2_u8, 0..3).prop_map(Sample::Bytes),
         (option::of(flag()), wrapper(), flag(), any::<bool>())
             .prop_map(|(a, b, c, d)| Sample::Patch(Patch { a, b, c, d })),
@@ -71,7 +75,12 @@ fn samples() -> impl Strategy<Value = Sample> {
 }
 
 fn config() -> Config {
-    Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// An equal value in which each map and set has another hasher, and each zero the other sign.

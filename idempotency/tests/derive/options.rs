@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use idempotency::{
-    BoxError, Codec, Context, FinalError, Handler, Idempotency, IdempotencyError, IdempotentRequest,
-    Mediator, MemoryStore, OnAbandoned, Policy, Request,
+    BoxError, Codec, Context, FinalError, Handler, Idempotency, IdempotencyError,
+    IdempotentRequest, Mediator, MemoryStore, OnAbandoned, Policy, Request,
 };
 
 #[test]
@@ -14,7 +14,8 @@ fn a_request_with_only_a_scope_has_the_defaults() {
     #[idempotency(scope = "ping")]
     struct Ping(#[idempotency(key)] u8);
 
-    fn scope<R: IdempotentRequest + Request<Output = (), Error = IdempotencyError>>() -> &'static str {
+    fn scope<R: IdempotentRequest + Request<Output = (), Error = IdempotencyError>>() -> &'static str
+    {
         R::SCOPE
     }
 

@@ -41,7 +41,12 @@ fn a_plain_type_encodes_through_serde_as_its_derive_does() {
     }
 
     let order = Order {
-        kinds: vec![Kind::A, Kind::B(Id(u128::MAX)), Kind::C(-1, 0.1), Kind::D { long: 'é', z: None }],
+        kinds: vec![
+            Kind::A,
+            Kind::B(Id(u128::MAX)),
+            Kind::C(-1, 0.1),
+            Kind::D { long: 'é', z: None },
+        ],
         unit: Unit,
         absent: None,
         cleared: Some(None),

@@ -12,7 +12,9 @@ use self::serializer::TreeSerializer;
 use super::{Canonical, Encoded, Encoder};
 
 /// A value in serde's data model.
-pub(crate) enum Tree {
+#[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "it holds a payload")]
+pub enum Tree {
     /// It could not be serialized, for this reason.
     Refused(&'static str),
     /// `()`. It is null because that is what `serde_json::Value` and its like mean by it.
@@ -31,7 +33,7 @@ pub(crate) enum Tree {
 }
 
 impl Tree {
-    pub(crate) fn of(value: &(impl Serialize + ?Sized)) -> Self {
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         value.serialize(TreeSerializer::ROOT).unwrap_or_else(|refusal| Self::Refused(refusal.0))
     }
 }

@@ -26,4 +26,9 @@ struct With {
     amount: u8,
 }
 
+#[derive(Canonical)]
+enum Variant {
+    Pair(u8, Option<Opaque>),
+}
+
 fn main() {}

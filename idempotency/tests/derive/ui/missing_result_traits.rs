@@ -3,13 +3,6 @@ use idempotency::IdempotentRequest;
 struct Receipt;
 
 #[derive(IdempotentRequest)]
-#[idempotency(scope = "s", output = Receipt)]
-struct NoSerde {
-    #[idempotency(key)]
-    id: u8,
-}
-
-#[derive(IdempotentRequest)]
 #[idempotency(scope = "s", final_errors)]
 struct NoFinalError {
     #[idempotency(key)]
