@@ -1,0 +1,165 @@
+//! The stored format: one string value for each record, which `lua/record.lua` reads too.
+//!
+//! | Bytes | Field, with numbers in big-endian order |
+//! |---|---|
+//! | 1 | The format's version |
+//! | 1 | The state's code |
+//! | 16 | The owner |
+//! | 6 | The retention, in milliseconds |
+//! | 1 + 6 | 1 and the time of creation; or 0 and how long before the end that was |
+//! | 4 | The attempt |
+//! | 1 | 1 if recovering |
+//! | 1 + 32 | The fingerprint's version and digest |
+//! | 2 + n | The length of scope, tenant and key, and the three with U+001E between them |
+//! | The rest | The result, if there is one |
+//!
+//! The end of the lease or attempt is not in the value: it is the key's expiry less the retention.
+//! A first value therefore needs no clock, and a plain `SET` can write it.
+
+use std::time::Duration;
+
+use idempotency::store::{
+    Claim, Entry, Import, Owner, Record, State, StoreError, StoredResult, millis,
+};
+use idempotency::{Fingerprint, RecordKey};
+
+use crate::error::damaged;
+
+const VERSION: u8 = 1;
+const FIXED_SIZE: usize = 71;
+const SEPARATOR: char = '\u{1e}';
+
+/// No value is longer than this without its result.
+pub(crate) const MAX_SIZE_WITHOUT_RESULT: usize = FIXED_SIZE + u16::MAX as usize;
+
+/// A lease or retention in milliseconds. Redis refuses a lifetime of zero; the upper bound, of over
+/// 2,000 years, keeps every time within six bytes and exact in Lua.
+pub(crate) fn span(duration: Duration) -> u64 {
+    millis(duration).clamp(1, 1 << 46)
+}
+
+fn six_bytes(number: u64) -> [u8; 6] {
+    let [_, _, low @ ..] = number.to_be_bytes();
+    low
+}
+
+/// What to store under a key that is absent.
+pub(crate) struct First {
+    pub(crate) value: Vec<u8>,
+    pub(crate) lifetime: u64,
+}
+
+impl First {
+    pub(crate) fn of_claim(claim: &Claim) -> Result<Self, StoreError> {
+        let mut entry = Entry::new(claim.fingerprint, State::Running, claim.owner);
+        (entry.ends_at, entry.retention) = (span(claim.lease), span(claim.retention));
+        Self::new(&claim.key, &entry)
+    }
+
+    pub(crate) fn of_import(import: &Import) -> Result<Self, StoreError> {
+        let mut entry = import.entry(0);
+        entry.retention = span(import.retention);
+        Self::new(&import.key, &entry)
+    }
+
+    /// `entry` counts its times from the moment of writing.
+    fn new(key: &RecordKey, entry: &Entry) -> Result<Self, StoreError> {
+        let [scope, tenant, key] = key.to_stored().map(str::as_bytes);
+        let names_size = u16::try_from(scope.len() + tenant.len() + key.len() + 2)
+            .map_err(|_| StoreError::permanent("the scope, tenant and key are too long"))?;
+        let value = [
+            &[VERSION, entry.state.code()][..],
+            entry.owner.as_bytes(),
+            &six_bytes(entry.retention),
+            &[0],
+            &six_bytes(entry.ends_at),
+            &entry.attempt.to_be_bytes(),
+            &[entry.recovering.into(), entry.fingerprint.version()],
+            entry.fingerprint.digest(),
+            &names_size.to_be_bytes(),
+            scope,
+            &[SEPARATOR as u8],
+            tenant,
+            &[SEPARATOR as u8],
+            key,
+            result_bytes(entry.result.as_ref()),
+        ];
+        Ok(Self { value: value.concat(), lifetime: entry.expires_at() })
+    }
+}
+
+pub(crate) fn result_bytes(result: Option<&StoredResult>) -> &[u8] {
+    result.map_or(&[], StoredResult::as_bytes)
+}
+
+/// The first argument of `lua/transition.lua`.
+pub(crate) fn transition(wanted: State, owner: &Owner, lease: u64) -> [u8; 23] {
+    let mut packed = [wanted.code(); 23];
+    packed[1..17].copy_from_slice(owner.as_bytes());
+    packed[17..].copy_from_slice(&six_bytes(lease));
+    packed
+}
+
+/// A value as it was read. Only a script can tell its times.
+pub(crate) struct Stored<'a> {
+    pub(crate) state: State,
+    pub(crate) owner: Owner,
+    pub(crate) fingerprint: Fingerprint,
+    retention: u64,
+    attempt: u32,
+    recovering: bool,
+    names: &'a [u8],
+    result: &'a [u8],
+}
+
+impl<'a> Stored<'a> {
+    pub(crate) fn parse(mut value: &'a [u8]) -> Result<Self, StoreError> {
+        let rest = &mut value;
+        match take(rest)? {
+            [VERSION] => {}
+            [0] => return Err(damaged()),
+            _ => return Err(StoreError::unsupported_record()),
+        }
+        let [state] = take(rest)?;
+        let state = State::from_code(state.into())?;
+        let owner = Owner::from_bytes(take(rest)?);
+        let retention = take::<6>(rest)?.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+        let _created = take::<7>(rest)?;
+        let attempt = u32::from_be_bytes(take(rest)?);
+        let [recovering, fingerprint_version] = take(rest)?;
+        let fingerprint = Fingerprint::from_parts(fingerprint_version, take(rest)?);
+        let names_size = u16::from_be_bytes(take(rest)?);
+        let (names, result) = rest.split_at_checked(names_size.into()).ok_or_else(damaged)?;
+        let recovering = recovering != 0;
+        Ok(Self { state, owner, fingerprint, retention, attempt, recovering, names, result })
+    }
+
+    pub(crate) fn result(&self) -> Option<StoredResult> {
+        (!self.result.is_empty()).then(|| StoredResult::from_bytes(self.result))
+    }
+
+    /// The record, without its result.
+    pub(crate) fn record(
+        &self,
+        created_at: u64,
+        ends_at: u64,
+        now: u64,
+    ) -> Result<Record, StoreError> {
+        let mut names = str::from_utf8(self.names).map_err(|_| damaged())?.splitn(3, SEPARATOR);
+        let key = RecordKey::from_stored(std::array::from_fn(|_| names.next().unwrap_or_default()))
+            .map_err(|_| damaged())?;
+
+        let mut entry = Entry::new(self.fingerprint, self.state, self.owner);
+        (entry.attempt, entry.recovering) = (self.attempt, self.recovering);
+        (entry.created_at, entry.ends_at, entry.retention) = (created_at, ends_at, self.retention);
+        // Redis keeps a key through the millisecond of its expiry, and a claim would still find it.
+        let read_at = now.min(entry.expires_at().saturating_sub(1));
+        Ok(Record::new(key, entry, read_at))
+    }
+}
+
+fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], StoreError> {
+    let (field, after) = rest.split_first_chunk().ok_or_else(damaged)?;
+    *rest = after;
+    Ok(*field)
+}

@@ -1,0 +1,36 @@
+//! Keeps the records of [`idempotency`] in Redis or Valkey: one server, a Cluster or a Sentinel group.
+//!
+//! ```no_run
+//! use idempotency::Store;
+//! use idempotency_redis::RedisStore;
+//!
+//! # async fn example() -> Result<(), idempotency::store::StoreError> {
+//! let store = RedisStore::connect("redis://:password@cache:6379/0?prefix=shop:").await?;
+//! for finding in store.check().await? {
+//!     eprintln!("{finding}");
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A record that Redis loses is a request that can run again. It loses none in a crash only with
+//! `appendonly yes`, `appendfsync always` and `maxmemory-policy noeviction`, and a failover can
+//! lose the latest whatever the settings. [`check`](idempotency::Store::check) reports each of these.
+//!
+//! The feature `tls` enables `rediss` URLs.
+
+mod check;
+mod claim;
+mod error;
+mod format;
+mod link;
+mod list;
+mod port;
+mod script;
+mod store;
+mod url;
+
+/// The driver, for making the clients that [`RedisStore`] takes.
+pub use redis;
+
+pub use self::store::RedisStore;

@@ -1,0 +1,110 @@
+//! The kinds of deployment, and an open connection to one.
+
+use std::fmt;
+use std::time::Duration;
+
+use redis::aio::{ConnectionManager, MultiplexedConnection};
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::cluster_routing::RoutingInfo;
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ErrorKind, RedisError, RedisResult,
+    ServerErrorKind, Value,
+};
+
+use super::Group;
+
+pub(crate) enum Source {
+    Server(Client),
+    Managed(ConnectionManager),
+    Cluster(ClusterClient),
+    Sentinel(Group),
+}
+
+pub(super) enum Connection {
+    Server(MultiplexedConnection, Box<ConnectionAddr>),
+    Managed(ConnectionManager),
+    Cluster(ClusterConnection),
+}
+
+impl Source {
+    pub(super) async fn open(&self, timeout: Duration) -> RedisResult<Connection> {
+        match self {
+            Self::Server(client) => Connection::to_server(client, timeout).await,
+            Self::Managed(manager) => Ok(Connection::Managed(manager.clone())),
+            Self::Cluster(client) => client.get_async_connection().await.map(Connection::Cluster),
+            Self::Sentinel(group) => Connection::to_server(&group.master().await?, timeout).await,
+        }
+    }
+
+    /// Whether the sentinels now name another master. Without their word, the old one stands.
+    pub(super) async fn has_moved_from(&self, connection: &Connection) -> bool {
+        let (Self::Sentinel(group), Connection::Server(_, address)) = (self, connection) else {
+            return false;
+        };
+        group.master().await.is_ok_and(|master| *master.get_connection_info().addr() != **address)
+    }
+}
+
+impl Connection {
+    async fn to_server(client: &Client, timeout: Duration) -> RedisResult<Self> {
+        // The link times each call, in place of the driver's half a second.
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(timeout))
+            .set_response_timeout(None);
+        let connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+        Ok(Self::Server(connection, Box::new(client.get_connection_info().addr().clone())))
+    }
+
+    pub(super) async fn send(
+        &self,
+        command: &Cmd,
+        route: Option<&RoutingInfo>,
+    ) -> RedisResult<Value> {
+        use redis::aio::ConnectionLike;
+
+        let reply = match (self, route) {
+            (Self::Server(server, _), _) => server.clone().send_packed_command(command).await,
+            (Self::Managed(manager), _) => manager.clone().req_packed_command(command).await,
+            (Self::Cluster(cluster), None) => cluster.clone().req_packed_command(command).await,
+            (Self::Cluster(cluster), Some(route)) => {
+                Box::pin(cluster.clone().route_command(command.clone(), route.clone())).await
+            }
+        };
+        match reply?.extract_error() {
+            Err(error) if error.redirect_node().is_some() && !matches!(self, Self::Cluster(_)) => {
+                let fix = "the server is a cluster node: use a `redis+cluster:` URL or client";
+                Err((ErrorKind::InvalidClientConfig, fix).into())
+            }
+            reply => reply,
+        }
+    }
+
+    /// Whether a new connection could do better after this error.
+    pub(super) fn is_spoiled_by(&self, error: &RedisError) -> bool {
+        match self {
+            // The driver mends a broken socket to one node without disturbing the others.
+            Self::Cluster(_) => {
+                error.is_timeout() || error.kind() == ErrorKind::ClusterConnectionNotFound
+            }
+            // A managed service moves its host name to the new master, and leaves the old one up.
+            Self::Server(..) | Self::Managed(_) => {
+                error.is_io_error()
+                    || error.is_unrecoverable_error()
+                    || error.kind() == ServerErrorKind::ReadOnly.into()
+            }
+        }
+    }
+}
+
+/// Shows no credentials, whatever the driver's own `Debug` may do.
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Server(client) => write!(f, "Server({})", client.get_connection_info().addr()),
+            Self::Managed(_) => f.write_str("ConnectionManager"),
+            Self::Cluster(_) => f.write_str("Cluster"),
+            Self::Sentinel(group) => write!(f, "Sentinel({})", group.name()),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Listing: one `SCAN` step for each page, master after master.
+//!
+//! A scan is complete only within one server process, and only for keys that stay there. So the
+//! cursor carries a hash of who holds what, and a listing starts over when that changes.
+
+use futures_util::{StreamExt, TryStreamExt, future, stream};
+use idempotency::store::{Cursor, Page, Query, StoreError};
+use redis::{InfoDict, cmd};
+use sha2::{Digest, Sha256};
+
+use crate::RedisStore;
+use crate::error::{classify, is_refusal};
+use crate::link::{Link, Master};
+
+const MAX_PAGE_SIZE: u32 = 10_000;
+const READS_IN_FLIGHT: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Position {
+    layout: [u8; 32],
+    master: u16,
+    scan: u64,
+}
+
+pub(crate) async fn page(store: &RedisStore, query: &Query) -> Result<Page, StoreError> {
+    let link = &*store.link;
+    let resumed = query.after.as_ref().map(Position::decode).transpose()?;
+    let (masters, layout) = survey(link).await?;
+    let start = |layout| Position { layout, master: 0, scan: 0 };
+    let at = resumed.filter(|at| at.layout == layout).unwrap_or(start(layout));
+    let master = masters.get(usize::from(at.master)).ok_or_else(foreign_cursor)?;
+
+    let mut step = cmd("SCAN");
+    step.arg(at.scan).arg("MATCH").arg(pattern(&store.prefix));
+    step.arg("COUNT").arg(query.page_size.clamp(1, MAX_PAGE_SIZE));
+    let (scan, keys): (u64, Vec<Vec<u8>>) = link.query_at(master, &step).await.map_err(classify)?;
+
+    let records = stream::iter(keys)
+        .map(|key| async move { store.read(&key, false).await })
+        .buffer_unordered(READS_IN_FLIGHT)
+        .try_filter_map(|record| future::ok(record.filter(|record| query.matches(record))))
+        .try_collect()
+        .await?;
+
+    let next = if scan != 0 {
+        Some(Position { scan, ..at })
+    } else if usize::from(at.master) + 1 < masters.len() {
+        Some(Position { master: at.master.saturating_add(1), scan, ..at })
+    } else {
+        // No later page will notice a change during this one.
+        let (_, now) = survey(link).await?;
+        (now != layout).then(|| start(now))
+    };
+    Ok(Page::new(records, next.map(Position::encode)))
+}
+
+/// The masters, and a hash that changes when one restarts, is replaced or gives up a slot.
+async fn survey(link: &Link) -> Result<(Vec<Master>, [u8; 32]), StoreError> {
+    let masters = link.masters().await.map_err(classify)?;
+    if masters.iter().any(Master::is_migrating) {
+        return Err(StoreError::transient(
+            "the cluster is moving a slot, so a listing could miss records; list when it is done",
+        ));
+    }
+    let runs = future::try_join_all(masters.iter().map(|master| run_id(link, master))).await?;
+    let mut layout = Sha256::new();
+    for (master, run) in masters.iter().zip(runs) {
+        let address = master.address.as_deref().unwrap_or_default();
+        layout.update(format!("{address} {run} {}\n", master.slots));
+    }
+    Ok((masters, layout.finalize().into()))
+}
+
+/// What tells one server process from the next, or nothing if this user may not see it.
+async fn run_id(link: &Link, master: &Master) -> Result<String, StoreError> {
+    match link.query_at::<InfoDict>(master, cmd("INFO").arg("server")).await {
+        Ok(info) => Ok(info.get("run_id").unwrap_or_default()),
+        Err(error) if is_refusal(&error) => Ok(String::new()),
+        Err(error) => Err(classify(error)),
+    }
+}
+
+/// The prefix taken literally, then exactly one id, which leaves out a store with a longer prefix.
+fn pattern(prefix: &str) -> Vec<u8> {
+    prefix.bytes().flat_map(|byte| [b'\\', byte]).chain([b'?'; 32]).collect()
+}
+
+impl Position {
+    fn encode(self) -> Cursor {
+        let fields = [&self.layout[..], &self.master.to_be_bytes(), &self.scan.to_be_bytes()];
+        Cursor::from_bytes(fields.concat())
+    }
+
+    fn decode(cursor: &Cursor) -> Result<Self, StoreError> {
+        let (layout, rest) = cursor.as_bytes().split_first_chunk().ok_or_else(foreign_cursor)?;
+        let (master, scan) = rest.split_first_chunk().ok_or_else(foreign_cursor)?;
+        let scan = u64::from_be_bytes(scan.try_into().map_err(|_| foreign_cursor())?);
+        Ok(Self { layout: *layout, master: u16::from_be_bytes(*master), scan })
+    }
+}
+
+fn foreign_cursor() -> StoreError {
+    StoreError::permanent("the cursor is not from a listing of this store")
+}

@@ -1,0 +1,135 @@
+//! The store, and the ways to make one.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use idempotency::RecordId;
+use idempotency::store::StoreError;
+use redis::Client;
+use redis::aio::ConnectionManager;
+use redis::cluster::ClusterClient;
+
+use crate::error::classify;
+use crate::link::{DEFAULT_TIMEOUT, Group, Link, Source};
+use crate::url::Url;
+
+const DEFAULT_PREFIX: &str = "idempotency:";
+
+/// Keeps records in Redis 7.0 or later, or in Valkey.
+///
+/// Clones share one multiplexed connection, which is replaced when it breaks, falls silent or
+/// leads to a former master. The server deletes expired records by itself, so there is nothing to
+/// migrate or purge.
+///
+/// A [listing](idempotency::Store::list) can show a record more than once, and fails while a
+/// cluster is moving a slot.
+#[derive(Clone)]
+pub struct RedisStore {
+    pub(crate) link: Arc<Link>,
+    pub(crate) prefix: Arc<str>,
+}
+
+impl RedisStore {
+    /// Connects to a server, a cluster or a Sentinel group.
+    ///
+    /// ```text
+    /// redis://[user][:password]@host[:port][/database]
+    /// redis+cluster://[user][:password]@host[:port],host[:port],..
+    /// redis+sentinel://[user][:password]@host[:port],host[:port],../master[/database]
+    /// ```
+    ///
+    /// With `rediss` in place of `redis`, every connection uses TLS, which needs the feature `tls`.
+    ///
+    /// | Parameter | Meaning |
+    /// |---|---|
+    /// | `prefix` | See [`with_prefix`](Self::with_prefix) |
+    /// | `timeout_ms` | See [`with_timeout`](Self::with_timeout) |
+    /// | `sentinel_username`, `sentinel_password` | For the sentinels; the URL's own are for the master |
+    /// | `ca_file` | The authorities to trust in place of the platform's, as PEM |
+    /// | `cert_file`, `key_file` | A client certificate and its key, as PEM |
+    ///
+    /// # Errors
+    ///
+    /// If the URL is not of these forms, or the server cannot be reached, refuses the password or
+    /// is too old. No error quotes the URL.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        let url = Url::parse(url)?;
+        let link = Arc::new(Link::new(url.source()?, url.timeout));
+        let store = Self { link, prefix: url.prefix.as_deref().unwrap_or(DEFAULT_PREFIX).into() };
+
+        // This came with Redis 7.0, as did all else that the store needs.
+        let probe = redis::cmd("PEXPIRETIME").arg(&*store.prefix).take();
+        match store.link.query::<i64>(&probe).await.map_err(classify) {
+            Ok(_) => Ok(store),
+            Err(error) if error.is_transient() => Err(error),
+            Err(error) => Err(StoreError::permanent(format!(
+                "{error} (the URL must lead to Redis 7.0 or later, or to Valkey)"
+            ))),
+        }
+    }
+
+    /// A store on the server that `client` names. It connects at its first call.
+    pub fn new(client: Client) -> Self {
+        Self::on(Source::Server(client))
+    }
+
+    /// A store that shares the application's connection, such as one with rotating credentials.
+    ///
+    /// The manager's own timeout applies too, and it alone decides when to reconnect.
+    pub fn from_manager(manager: ConnectionManager) -> Self {
+        Self::on(Source::Managed(manager))
+    }
+
+    /// A store on a cluster. It connects at its first call.
+    pub fn from_cluster(client: ClusterClient) -> Self {
+        Self::on(Source::Cluster(client))
+    }
+
+    /// A store on whichever server `sentinels` say is the master called `name`. It connects at its
+    /// first call.
+    ///
+    /// `master` gives the credentials, database and TLS settings. Its host and port are not used.
+    pub fn from_sentinels(
+        sentinels: impl IntoIterator<Item = Client>,
+        name: impl Into<String>,
+        master: &Client,
+    ) -> Self {
+        Self::on(Source::Sentinel(Group::new(sentinels, name.into(), master, DEFAULT_TIMEOUT)))
+    }
+
+    /// Starts every Redis key with `prefix` in place of `idempotency:`.
+    ///
+    /// Stores with different prefixes share no records, so changing it forgets them all. In a
+    /// cluster, a prefix with a `{hash tag}` puts every record on one master.
+    #[must_use]
+    pub fn with_prefix(self, prefix: impl AsRef<str>) -> Self {
+        Self { prefix: prefix.as_ref().into(), ..self }
+    }
+
+    /// How long a connection may leave a command unanswered before it is given up for a new one.
+    /// The default is 2 seconds.
+    ///
+    /// Keep it under the engine's store timeout, so that there is time to resend.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { link: Arc::new(self.link.with_timeout(timeout)), ..self }
+    }
+
+    fn on(source: Source) -> Self {
+        Self { link: Arc::new(Link::new(source, DEFAULT_TIMEOUT)), prefix: DEFAULT_PREFIX.into() }
+    }
+
+    pub(crate) fn key(&self, id: &RecordId) -> Vec<u8> {
+        [self.prefix.as_bytes(), id.as_bytes()].concat()
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("source", self.link.source())
+            .field("prefix", &self.prefix)
+            .finish()
+    }
+}
