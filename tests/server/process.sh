@@ -73,17 +73,25 @@ logged() {
 shut_down() {
     local deadline=$((SECONDS + 30))
     running || return 0
+    signal_tree CONT
     kill "-$stop_signal" "$pid"
     while running && ((SECONDS < deadline)); do sleep 0.05; done
     kill_tree
 }
 
-kill_tree() {
-    local victim victims
+# signal_tree SIGNAL: sends it to the server and its children, and leaves their ids in $tree.
+signal_tree() {
+    tree=()
     running || return 0
-    # Frozen first, so that it neither forks again nor reacts to the death of its children.
+    # Frozen first, so that it neither forks again nor reacts to what happens to its children.
     kill -STOP "$pid" 2>/dev/null || return 0
-    mapfile -t victims < <(grep -ls "^PPid:.$pid$" /proc/[0-9]*/status | cut -d/ -f3)
-    kill -KILL "${victims[@]}" "$pid" 2>/dev/null || true
-    for victim in "${victims[@]}" "$pid"; do await "process $victim to end" gone "$victim"; done
+    mapfile -t tree < <(grep -ls "^PPid:.$pid$" /proc/[0-9]*/status | cut -d/ -f3)
+    tree+=("$pid")
+    kill "-$1" "${tree[@]}" 2>/dev/null || true
+}
+
+kill_tree() {
+    local victim
+    signal_tree KILL
+    for victim in "${tree[@]}"; do await "process $victim to end" gone "$victim"; done
 }

@@ -36,3 +36,8 @@ pub(crate) fn damaged() -> StoreError {
          let nothing else write under the prefix",
     )
 }
+
+pub(crate) fn cluster_node() -> RedisError {
+    let fix = "the server is a cluster node: use a `redis+cluster:` URL or a cluster client";
+    (ErrorKind::InvalidClientConfig, fix).into()
+}

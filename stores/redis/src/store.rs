@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use idempotency::RecordId;
 use idempotency::store::StoreError;
-use redis::Client;
 use redis::aio::ConnectionManager;
 use redis::cluster::ClusterClient;
+use redis::{Client, InfoDict, ServerErrorKind, cmd};
 
-use crate::error::classify;
+use crate::error::{classify, cluster_node, is_refusal};
 use crate::link::{DEFAULT_TIMEOUT, Group, Link, Source};
 use crate::url::Url;
 
@@ -58,15 +58,8 @@ impl RedisStore {
         let link = Arc::new(Link::new(url.source()?, url.timeout));
         let store = Self { link, prefix: url.prefix.as_deref().unwrap_or(DEFAULT_PREFIX).into() };
 
-        // This came with Redis 7.0, as did all else that the store needs.
-        let probe = redis::cmd("PEXPIRETIME").arg(&*store.prefix).take();
-        match store.link.query::<i64>(&probe).await.map_err(classify) {
-            Ok(_) => Ok(store),
-            Err(error) if error.is_transient() => Err(error),
-            Err(error) => Err(StoreError::permanent(format!(
-                "{error} (the URL must lead to Redis 7.0 or later, or to Valkey)"
-            ))),
-        }
+        store.probe(&url).await?;
+        Ok(store)
     }
 
     /// A store on the server that `client` names. It connects at its first call.
@@ -118,6 +111,31 @@ impl RedisStore {
 
     fn on(source: Source) -> Self {
         Self { link: Arc::new(Link::new(source, DEFAULT_TIMEOUT)), prefix: DEFAULT_PREFIX.into() }
+    }
+
+    /// Turns what would fail some requests later into an error now.
+    async fn probe(&self, url: &Url) -> Result<(), StoreError> {
+        // This came with Redis 7.0, as did all else that the store needs.
+        let probe = cmd("PEXPIRETIME").arg(&*self.prefix).take();
+        if let Err(error) = self.link.query::<i64>(&probe).await {
+            let is_not_understood = error.kind() == ServerErrorKind::ResponseError.into();
+            let error = classify(error);
+            if is_not_understood {
+                return Err(StoreError::permanent(format!(
+                    "{error} (the store needs Redis 7.0 or later)"
+                )));
+            }
+            return Err(error);
+        }
+        if url.is_cluster() {
+            return Ok(());
+        }
+        // A lone node would serve its own slots and redirect the rest.
+        match self.link.query::<InfoDict>(cmd("INFO").arg("cluster")).await {
+            Ok(info) if info.get("cluster_enabled") == Some(1) => Err(classify(cluster_node())),
+            Err(error) if !is_refusal(&error) => Err(classify(error)),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn key(&self, id: &RecordId) -> Vec<u8> {

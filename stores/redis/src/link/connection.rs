@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use redis::aio::{ConnectionManager, MultiplexedConnection};
+use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::RoutingInfo;
@@ -13,6 +13,7 @@ use redis::{
 };
 
 use super::Group;
+use crate::error::cluster_node;
 
 pub(crate) enum Source {
     Server(Client),
@@ -61,8 +62,6 @@ impl Connection {
         command: &Cmd,
         route: Option<&RoutingInfo>,
     ) -> RedisResult<Value> {
-        use redis::aio::ConnectionLike;
-
         let reply = match (self, route) {
             (Self::Server(server, _), _) => server.clone().send_packed_command(command).await,
             (Self::Managed(manager), _) => manager.clone().req_packed_command(command).await,
@@ -73,8 +72,7 @@ impl Connection {
         };
         match reply?.extract_error() {
             Err(error) if error.redirect_node().is_some() && !matches!(self, Self::Cluster(_)) => {
-                let fix = "the server is a cluster node: use a `redis+cluster:` URL or client";
-                Err((ErrorKind::InvalidClientConfig, fix).into())
+                Err(cluster_node())
             }
             reply => reply,
         }

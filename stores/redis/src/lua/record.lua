@@ -15,12 +15,12 @@ local function read()
     return
   end
   local format, state = string.byte(value, 1, 2)
-  if format ~= 1 or (state or 0) > COMPLETED then
-    error(redis.error_reply((format or 0) > 0 and 'NEWERRECORD' or 'DAMAGEDRECORD'))
+  if (format or 0) > 1 or (format == 1 and (state or 0) > COMPLETED) then
+    error(redis.error_reply('NEWERRECORD unknown format or state'))
   end
   local expires = redis.call('PEXPIRETIME', key)
-  if expires < 0 or #value < HEAD_SIZE then
-    error(redis.error_reply('DAMAGEDRECORD'))
+  if format == 0 or state == 0 or #value < HEAD_SIZE or expires < 0 then
+    error(redis.error_reply('DAMAGEDRECORD not a record, or no expiry'))
   end
   local _, _, owner, retention, dated, created, attempt, recovering = struct.unpack(HEAD, value)
   local ends = expires - retention

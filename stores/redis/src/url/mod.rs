@@ -58,6 +58,10 @@ impl Url {
         Ok(url)
     }
 
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.topology == Topology::Cluster
+    }
+
     fn read(&mut self, text: &str) -> Parsed {
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

@@ -13,7 +13,10 @@ impl Url {
         }
         // The driver uses the process's provider, and panics if two are compiled in and none was
         // chosen. One that the application has chosen stays.
-        #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and sqlx uses it too")]
+        #[allow(
+            deprecated,
+            reason = "it lacks only post-quantum key exchange, and sqlx uses it too"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
 
         let client = (

@@ -1,0 +1,13 @@
+//! The store against real servers. A test that disturbs its server starts one of its own.
+
+mod check;
+mod cluster;
+mod conformance;
+mod connecting;
+mod faults;
+mod format;
+mod listing;
+mod sentinel;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;

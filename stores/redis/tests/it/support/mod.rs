@@ -1,0 +1,85 @@
+mod proxy;
+mod server;
+mod shop;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use idempotency::store::{Answer, Claim, Owner, Query, StoredResult};
+use idempotency::{Fingerprint, RecordId, RecordKey, Store};
+use idempotency_redis::RedisStore;
+
+pub(crate) use self::proxy::Proxy;
+pub(crate) use self::server::{Node, Server};
+pub(crate) use self::shop::Shop;
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) fn shared_url(name: &str) -> String {
+    let variable = format!("IDEMPOTENCY_TEST_{name}_URL");
+    std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set: run tests/run"))
+}
+
+/// A store with a prefix of its own on a server that other tests use too.
+pub(crate) async fn shared_store(name: &str) -> RedisStore {
+    connect(&shared_url(name)).await.with_prefix(unique())
+}
+
+/// A store that no stall of a busy machine will time out.
+pub(crate) async fn connect(url: &str) -> RedisStore {
+    RedisStore::connect(&with(url, "timeout_ms=60000")).await.unwrap()
+}
+
+pub(crate) fn with(url: &str, parameter: &str) -> String {
+    format!("{url}{}{parameter}", if url.contains('?') { '&' } else { '?' })
+}
+
+pub(crate) fn unique() -> String {
+    format!("{:x}:", u128::from_le_bytes(*Owner::random().as_bytes()))
+}
+
+pub(crate) fn claim(key: impl std::fmt::Display) -> Claim {
+    Claim::new(RecordKey::new("test", key).unwrap(), Fingerprint::of_bytes("request"), HOUR, HOUR)
+}
+
+pub(crate) fn redis_key(prefix: &str, id: &RecordId) -> Vec<u8> {
+    [prefix.as_bytes(), id.as_bytes()].concat()
+}
+
+pub(crate) fn receipt() -> StoredResult {
+    StoredResult::from_bytes(b"receipt")
+}
+
+/// Claims and completes a new key.
+pub(crate) async fn record(store: &RedisStore, key: impl std::fmt::Display) -> RecordId {
+    let claim = claim(key);
+    assert!(matches!(store.claim(&claim).await.unwrap(), Answer::Acquired(_)));
+    assert!(store.complete(&claim.holder(), Some(&receipt())).await.unwrap().is_applied());
+    *claim.key.id()
+}
+
+pub(crate) async fn record_many(store: &RedisStore, count: usize) -> BTreeSet<RecordId> {
+    let ids = futures_util::future::join_all((0..count).map(|key| record(store, key))).await;
+    ids.into_iter().collect()
+}
+
+/// Lists from where `query` stands to the end.
+pub(crate) async fn list(store: &RedisStore, mut query: Query) -> BTreeSet<RecordId> {
+    let mut ids = BTreeSet::new();
+    loop {
+        let page = store.list(&query).await.unwrap();
+        ids.extend(page.records.iter().map(|record| *record.key.id()));
+        query.after = page.next;
+        if query.after.is_none() {
+            return ids;
+        }
+    }
+}
+
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds().await {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
