@@ -53,6 +53,17 @@ mod on_redis_cluster {
         }
     }
 
+    /// Connects as a user who has only the documented rights.
+    async fn connect_with_least_rights(cluster: &Server) -> RedisStore {
+        let rights = format!("~* {RIGHTS} +cluster|slots +cluster|nodes +asking");
+        for name in ["node1", "node2", "node3"] {
+            cluster
+                .member(name)
+                .order(&format!("ACL SETUSER app on >{} {rights}", cluster.password()));
+        }
+        connect(&cluster.url().replace("://", "://app")).await
+    }
+
     fn id(node: &Node) -> String {
         node.ask("CLUSTER MYID")
     }
@@ -61,7 +72,7 @@ mod on_redis_cluster {
     #[ignore = "needs Redis Cluster: run tests/run"]
     async fn every_request_runs_once_while_its_slot_moves() {
         let cluster = Server::start("redis-cluster");
-        let store = connect(&cluster.url()).await.with_prefix(PREFIX);
+        let store = connect_with_least_rights(&cluster).await.with_prefix(PREFIX);
         let (shop, running) = (Shop::new(store.clone()), claim("running"));
         shop.charge_up_to(20).await;
         store.claim(&running).await.unwrap();
@@ -80,7 +91,7 @@ mod on_redis_cluster {
     #[ignore = "needs Redis Cluster: run tests/run"]
     async fn a_listing_misses_nothing_when_a_slot_moves_under_it() {
         let cluster = Server::start("redis-cluster");
-        let store = connect(&cluster.url()).await.with_prefix(PREFIX);
+        let store = connect_with_least_rights(&cluster).await.with_prefix(PREFIX);
         let all = record_many(&store, 200).await;
 
         let mut query = Query::default();

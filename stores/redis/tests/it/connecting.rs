@@ -45,9 +45,7 @@ mod on_redis {
     #[ignore = "needs Redis: run tests/run"]
     async fn a_user_with_only_the_documented_rights_can_do_everything() {
         let server = Server::start("redis");
-        let rights =
-            "~idempotency:* +ping +select +set +get +del +pexpiretime +time +eval +evalsha +scan";
-        server.order(&format!("ACL SETUSER app on >p/w@ {rights}"));
+        server.order(&format!("ACL SETUSER app on >p/w@ ~idempotency:* {RIGHTS}"));
         let store = connect(&format!("redis://app:p%2Fw%40@127.0.0.1:{}/1", server.port())).await;
 
         let id = record(&store, 1).await;

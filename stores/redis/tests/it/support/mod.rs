@@ -15,6 +15,10 @@ pub(crate) use self::shop::Shop;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
+/// The commands that the manual tells operators to allow.
+pub(crate) const RIGHTS: &str =
+    "+ping +select +set +get +del +pexpiretime +time +eval +evalsha +scan";
+
 pub(crate) fn shared_url(name: &str) -> String {
     let variable = format!("IDEMPOTENCY_TEST_{name}_URL");
     std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set: run tests/run"))
