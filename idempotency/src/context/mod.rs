@@ -23,9 +23,10 @@ use crate::{DownstreamKey, Fingerprint, RecordId};
 pub struct Context {
     values: Values,
     guard: Guard,
-    /// What the last guarded request sent with this context came to.
-    report: Report,
-    /// Stands in for the attempt's own record of nested sends, where there is no attempt.
+    origin: Option<Origin>,
+    /// Whether `origin` is that of this context's own request, which a nested send must not hide.
+    is_answered: bool,
+    /// What is known outside any attempt: how earlier ones ended, and the sends made meanwhile.
     notes: Report,
     /// The kind of store whose only writer is a handler further up this chain of sends.
     held_writer: Option<&'static str>,
@@ -142,9 +143,9 @@ impl Context {
     /// Where the result of the last request sent with this context came from.
     ///
     /// It is `None` if that request was unguarded or was refused. A behavior outside the guard can
-    /// read it once `next.run` returns.
+    /// read it once `next.run` returns, and what that behavior then sends does not change it.
     pub fn origin(&self) -> Option<Origin> {
-        self.report.origin
+        self.origin
     }
 
     /// Whether [`origin`](Self::origin) is [`Origin::Replayed`].
@@ -158,11 +159,15 @@ impl Context {
 
     pub(crate) fn enter(&mut self, attempt: Arc<Attempt>) {
         self.guard = Guard::Attempt(attempt);
+        (self.origin, self.is_answered) = (None, false);
     }
 
     pub(crate) fn leave(&mut self, report: Report) {
         self.guard = Guard::None;
-        self.report = report;
+        (self.origin, self.is_answered) = (report.origin, true);
+        // An outer behavior may try again, and fail without having learned anything.
+        self.notes.in_doubt |= report.in_doubt;
+        self.notes.curable = report.curable;
     }
 
     pub(crate) fn guarded_by(&self) -> Option<&Arc<Attempt>> {

@@ -30,24 +30,27 @@ impl Context {
     /// What this send tells the context that it was sent with.
     pub(crate) fn summary(&self) -> Report {
         Report {
-            origin: self.report.origin,
+            origin: self.origin.filter(|_| self.is_answered),
             // An attempt that was entered and never left was dropped while it ran.
-            in_doubt: self.report.in_doubt || self.notes.in_doubt || self.guarded_by().is_some(),
-            curable: self.report.curable || self.notes.curable,
+            in_doubt: self.notes.in_doubt || self.guarded_by().is_some(),
+            curable: self.notes.curable,
         }
     }
 
     pub(crate) fn absorb(&mut self, child: Report) {
-        self.report = Report { origin: child.origin, ..Report::default() };
+        if !self.is_answered {
+            self.origin = child.origin;
+        }
         self.note(|notes| {
             notes.in_doubt |= child.in_doubt;
-            notes.curable = child.curable;
+            // A later send that succeeds, such as a log entry, does not show that this one was cured.
+            notes.curable |= child.curable;
         });
     }
 
     /// Keeps the origin of a nested send from passing for that of the request that made it.
     pub(crate) fn forget_origin(&mut self) {
-        self.report.origin = None;
+        self.origin = None;
     }
 
     /// The kind of store that can take no other write until a handler in this chain returns.

@@ -12,9 +12,12 @@ impl Idempotency {
         cx: &mut Context,
         next: &impl Next<R>,
     ) -> Result<R::Output, R::Error> {
-        // A chain that holds two engines claims once.
-        if cx.guarded_by().is_some_and(|attempt| attempt.is_open()) {
-            return next.run(request, cx).await;
+        match cx.guarded_by().map(|attempt| attempt.is_open()) {
+            // A chain that holds two engines claims once.
+            Some(true) => return next.run(request, cx).await,
+            // An outer behavior dropped that attempt while it ran, and is trying again.
+            Some(false) => cx.leave(Report::IN_DOUBT),
+            None => {}
         }
         let identity = self.identify(&request, cx);
         let inner = &mut *cx;
