@@ -63,6 +63,8 @@ async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
 }
 
 /// Pauses that double, each shortened at random so that callers drift apart.
+///
+/// The generator is one that can be seeded, so that a simulation can be replayed.
 pub(super) struct Backoff {
     next: Duration,
     longest: Duration,
@@ -74,7 +76,7 @@ impl Backoff {
     }
 
     pub(super) async fn pause(&mut self) {
-        sleep(self.next.mul_f32(rand::random_range(0.5..=1.0))).await;
+        sleep(self.next.mul_f32(1.0 - fastrand::f32() / 2.0)).await;
         self.next = self.longest.min(self.next * 2);
     }
 }
