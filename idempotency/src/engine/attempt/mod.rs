@@ -5,6 +5,7 @@ mod renewal;
 mod settle;
 mod sharing;
 
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -34,6 +35,8 @@ pub(crate) struct Attempt {
     /// the row would sit on a connection until the handler finished.
     row: tokio::sync::Mutex<()>,
     on_lost: Notify,
+    /// How often the write that ends the attempt has been sent.
+    endings_sent: AtomicU32,
 }
 
 impl Attempt {
@@ -71,6 +74,7 @@ impl Attempt {
             progress: Mutex::default(),
             row: tokio::sync::Mutex::new(()),
             on_lost: Notify::new(),
+            endings_sent: AtomicU32::new(0),
         })
     }
 

@@ -39,7 +39,10 @@ enum Handler {
     NoEffect,
     /// It is running. If this is the last word, it was dropped or panicked.
     Running,
+    /// It succeeded with no transaction open, so nothing can undo its effect.
     Succeeded,
+    /// It succeeded in a transaction, so its effect waits on the commit.
+    Uncommitted,
     Final(Encoded),
 }
 
@@ -48,16 +51,23 @@ impl Progress {
     pub(super) fn close(&mut self, chain: Option<Verdict>) -> Verdict {
         self.closed = true;
         let Report { in_doubt, curable, .. } = self.notes;
+        let is_in_transaction = self.transaction.is_open();
         match (std::mem::take(&mut self.handler), chain) {
-            (Handler::Succeeded, Some(success @ Verdict::Success(_))) => success,
+            (Handler::Uncommitted, Some(success @ Verdict::Success(_))) => success,
+            (Handler::Succeeded, Some(success @ Verdict::Success(_))) => {
+                // A behavior began this transaction later, so a failed commit undoes only a part.
+                self.notes.in_doubt |= is_in_transaction;
+                success
+            }
             // Its effect stands even though its result is gone, so the key must not run again.
-            (Handler::Succeeded, _) if !self.transaction.is_open() => Verdict::Success(None),
+            (Handler::Succeeded, _) if is_in_transaction => Verdict::Final(None),
+            (Handler::Succeeded, _) => Verdict::Success(None),
             (Handler::Running, _) | (_, Some(Verdict::Doubt)) => Verdict::Doubt,
             _ if in_doubt => Verdict::Doubt,
             (_, Some(success @ Verdict::Success(_))) => success,
             (_, Some(Verdict::Final(error))) if !curable => Verdict::Final(error),
             (Handler::Final(error), _) => Verdict::Final(error),
-            (Handler::NoEffect | Handler::Succeeded, _) => Verdict::Failure,
+            (Handler::NoEffect | Handler::Uncommitted, _) => Verdict::Failure,
         }
     }
 }
@@ -85,7 +95,7 @@ impl Attempt {
         let result = handler().await;
         let is_in_transaction = match &result {
             Ok(_) => {
-                self.finish_handler(Handler::Succeeded);
+                self.note_success();
                 return result;
             }
             Err(error) => {
@@ -111,7 +121,9 @@ impl Attempt {
             _ if progress.notes.in_doubt && self.claim.is_some() => {
                 IdempotencyError::OutcomeUnknown
             }
-            Handler::Running | Handler::Succeeded => IdempotencyError::OutcomeUnknown,
+            Handler::Running | Handler::Succeeded | Handler::Uncommitted => {
+                IdempotencyError::OutcomeUnknown
+            }
             Handler::Final(error) => return Err(Refusal::Final(error.clone())),
             Handler::NoEffect => {
                 progress.handler = Handler::Running;
@@ -135,9 +147,12 @@ impl Attempt {
         matches!(std::mem::take(&mut lock(&self.progress).handler), Handler::Running)
     }
 
-    /// Notes that work by hand has succeeded, for a caller who is its own handler.
+    /// Notes that the handler, or a caller who is its own handler, has succeeded.
     pub(in crate::engine) fn note_success(&self) {
-        self.finish_handler(Handler::Succeeded);
+        let mut progress = lock(&self.progress);
+        let is_in_transaction = progress.transaction.is_open();
+        progress.handler =
+            if is_in_transaction { Handler::Uncommitted } else { Handler::Succeeded };
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -33,9 +34,9 @@ impl Unsettled {
         Self { attempt, armed: true, on_drop: None }
     }
 
-    /// From now on a drop abandons, as the work is out of the engine's sight.
-    pub(in crate::engine) fn hand_over(&mut self) {
-        self.on_drop = Some(Verdict::Doubt);
+    /// From now on a drop means `verdict`, as the work is out of the engine's sight.
+    pub(in crate::engine) fn if_dropped(&mut self, verdict: Verdict) {
+        self.on_drop = Some(verdict);
     }
 
     /// The record is in the caller's transaction, which settles it by ending.
@@ -108,7 +109,11 @@ impl Attempt {
         async move {
             let (ending, outcome) = match verdict {
                 Verdict::Success(result) if is_in_transaction => {
-                    Box::pin(self.commit(self.storable(result))).await?;
+                    match Box::pin(self.commit(self.storable(result))).await {
+                        // Any other error would say that nothing took effect.
+                        Err(_) if notes.in_doubt => return Err(IdempotencyError::OutcomeUnknown),
+                        committed => committed?,
+                    }
                     let report = Report { origin: Some(Origin::Fresh), ..Report::default() };
                     return Ok((report, Outcome::Executed));
                 }
@@ -123,6 +128,7 @@ impl Attempt {
                 Box::pin(self.roll_back()).await;
             }
             let origin = match self.record(&ending).await {
+                Ok(Fenced::Refused) if self.may_have_given_up(&ending) => Origin::Fresh,
                 Ok(answer) => self.held_if(answer).map(|()| Origin::Fresh)?,
                 Err(_) => Origin::Unrecorded,
             };
@@ -130,6 +136,12 @@ impl Attempt {
             let curable = notes.curable && !matches!(ending, Ending::Complete(_));
             Ok((Report { origin: Some(origin), in_doubt, curable }, outcome))
         }
+    }
+
+    /// Whether a refusal may only mean that an earlier send freed the key, and a retry has it now.
+    fn may_have_given_up(&self, ending: &Ending) -> bool {
+        let was_resent = self.endings_sent.load(Relaxed) > 1;
+        was_resent && !matches!(ending, Ending::Complete(_)) && !self.is_lost()
     }
 
     /// Completes the record in the handler's transaction, and commits both.
@@ -224,10 +236,13 @@ impl Attempt {
         };
         let had_result = result.is_some();
         loop {
-            let send = || match ending {
-                Ending::Complete(_) => store.complete(holder, result),
-                Ending::Release => store.release(holder),
-                Ending::Abandon => store.abandon(holder),
+            let send = || {
+                self.endings_sent.fetch_add(1, Relaxed);
+                match ending {
+                    Ending::Complete(_) => store.complete(holder, result),
+                    Ending::Release => store.release(holder),
+                    Ending::Abandon => store.abandon(holder),
+                }
             };
             match self.engine.call(name, self.settings.store_timeout, send).await {
                 // The store may be refusing the result. The key must be completed all the same.

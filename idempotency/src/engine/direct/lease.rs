@@ -35,7 +35,7 @@ impl<T, E> Lease<T, E> {
         if is_in_transaction {
             attempt.disarm();
         } else {
-            attempt.hand_over();
+            attempt.if_dropped(Verdict::Doubt);
         }
         Self {
             cx: Context::for_attempt(attempt.share()),
@@ -74,11 +74,12 @@ impl<T, E> Lease<T, E> {
 
     /// Completes the record with `output`, and says whether the store has confirmed that.
     pub fn complete(
-        self,
+        mut self,
         output: &T,
     ) -> impl Future<Output = Result<Origin, IdempotencyError>> + Send + use<T, E> {
         self.attempt.note_success();
         let verdict = Verdict::Success(self.format.encode_output(output));
+        self.attempt.if_dropped(verdict.clone());
         self.end(verdict)
     }
 
