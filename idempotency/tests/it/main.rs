@@ -1,3 +1,20 @@
-//! Tests of the public API.
+//! Tests of the mediator and the engine, through the public API.
 
+mod cancellation;
+mod claims;
+mod costs;
+mod direct;
+mod endings;
+mod errors;
+mod identity;
+mod leases;
+mod mediator;
 mod memory_store;
+mod nested;
+mod outages;
+mod results;
+mod settings;
+mod simulation;
+mod support;
+mod transactions;
+mod waiting;
