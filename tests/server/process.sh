@@ -18,14 +18,19 @@ prepare() {
     unprivileged "$@" >"$dir/setup.log" 2>&1 || fail "$(tail "$dir/setup.log")"$'\n'"$1 failed"
 }
 
-# Below the ports that the kernel gives to clients, so none takes it between a crash and a restart.
-free_port() {
-    local candidate
-    while candidate=$((10000 + SRANDOM % 22000)); do
+# Ports are dealt in turn, from below those that the kernel gives to clients, so that nothing takes
+# one while its server is starting or is down for a test.
+free_port() (
+    umask 022
+    mkdir -p "$cache"
+    exec 9<>"$cache/last-port"
+    flock 9
+    read -r candidate <&9 || candidate=$((10000 + RANDOM))
+    while candidate=$((10000 + (candidate - 9999) % 22000)); do
         grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$candidate") " /proc/net/tcp{,6} || break
     done
-    echo "$candidate"
-}
+    echo "$candidate" | tee "$cache/last-port"
+)
 
 # await WHAT COMMAND...: repeats the command until it succeeds.
 await() {
