@@ -5,7 +5,8 @@ mod on_redis_cluster {
 
     use crate::support::*;
 
-    const PREFIX: &str = "{one slot}";
+    /// Its slot starts on the last master, and moves to the first, which a listing has passed.
+    const PREFIX: &str = "{foo}";
 
     /// The slot that holds every record under [`PREFIX`], on its way between two masters.
     struct Migration {
@@ -18,7 +19,7 @@ mod on_redis_cluster {
         fn begin(cluster: &Server) -> Self {
             let mut nodes = ["node1", "node2", "node3"].map(|name| cluster.member(name));
             let slot = nodes[0].query(redis::cmd("CLUSTER").arg("KEYSLOT").arg(PREFIX));
-            nodes.sort_by_key(|node| node.ask::<u32>("DBSIZE"));
+            nodes.sort_by_key(|node| (node.ask::<u32>("DBSIZE"), node.port()));
             let [to, _, from] = nodes;
             to.order(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(&from)));
             from.order(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(&to)));
