@@ -1,0 +1,80 @@
+/// Implements `Store` for a type whose field `.0` leads to a [`Relational`](crate::Relational).
+///
+/// Write `delegate_store!(MyStore)`, or `delegate_store!(MyStore<T>, T: Bound)`.
+#[macro_export]
+macro_rules! delegate_store {
+    ($store:ty $(, $param:ident: $bound:path)?) => {
+        const _: () = {
+            use ::std::time::Duration;
+
+            use $crate::__idempotency::RecordId;
+            use $crate::__idempotency::store::{
+                Answer, Claim, Fenced, Finding, Holder, Import, Page, Query, Record, Settlement,
+                Store, StoreError, StoreIdentity, StoredResult, async_trait,
+            };
+
+            #[async_trait]
+            impl$(<$param: $bound>)? Store for $store {
+                fn kind(&self) -> &'static str {
+                    self.0.kind()
+                }
+
+                async fn claim(&self, claim: &Claim) -> Result<Answer, StoreError> {
+                    self.0.claim(claim).await
+                }
+
+                async fn renew(&self, holder: &Holder, lease: Duration) -> Result<Fenced, StoreError> {
+                    self.0.renew(holder, lease).await
+                }
+
+                async fn complete(
+                    &self,
+                    holder: &Holder,
+                    result: Option<&StoredResult>,
+                ) -> Result<Fenced, StoreError> {
+                    self.0.complete(holder, result).await
+                }
+
+                async fn release(&self, holder: &Holder) -> Result<Fenced, StoreError> {
+                    self.0.release(holder).await
+                }
+
+                async fn abandon(&self, holder: &Holder) -> Result<Fenced, StoreError> {
+                    self.0.abandon(holder).await
+                }
+
+                async fn get(&self, id: &RecordId) -> Result<Option<Record>, StoreError> {
+                    self.0.get(id).await
+                }
+
+                async fn put(&self, import: &Import) -> Result<Fenced, StoreError> {
+                    self.0.put(import).await
+                }
+
+                async fn purge(&self, limit: u32) -> Result<u64, StoreError> {
+                    self.0.purge(limit).await
+                }
+
+                async fn list(&self, query: &Query) -> Result<Page, StoreError> {
+                    self.0.list(query).await
+                }
+
+                async fn settle(&self, seen: &Record, how: &Settlement) -> Result<Fenced, StoreError> {
+                    self.0.settle(seen, how).await
+                }
+
+                async fn migrate(&self) -> Result<(), StoreError> {
+                    self.0.migrate().await
+                }
+
+                async fn check(&self) -> Result<Vec<Finding>, StoreError> {
+                    self.0.check().await
+                }
+
+                fn identity(&self) -> Option<StoreIdentity> {
+                    self.0.identity()
+                }
+            }
+        };
+    };
+}

@@ -1,0 +1,66 @@
+use idempotency::BoxError;
+use idempotency::store::StoreError;
+
+/// What a driver's error means to the protocol. Tell them apart by code, never by text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The key, table or index already exists.
+    Duplicate,
+    /// A deadlock or a serialization failure, after which the server undid the work.
+    Conflict,
+    /// A lock was not granted in time, and nothing was written.
+    Busy,
+    /// The table does not exist.
+    MissingTable,
+    /// The connection or the server failed, and may be back soon.
+    Transient,
+    /// Anything else.
+    Permanent,
+}
+
+/// A driver's error, with its meaning.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{error}")]
+pub struct SqlError {
+    fault: Fault,
+    error: StoreError,
+}
+
+impl SqlError {
+    /// The error `cause`, which must not display a password or a bound value.
+    pub fn new(fault: Fault, cause: impl Into<BoxError>) -> Self {
+        let error = match fault {
+            Fault::Conflict | Fault::Busy | Fault::Transient => StoreError::transient(cause),
+            Fault::MissingTable => StoreError::permanent(MissingTable(cause.into())),
+            Fault::Duplicate | Fault::Permanent => StoreError::permanent(cause),
+        };
+        Self { fault, error }
+    }
+
+    /// What it means.
+    pub fn fault(&self) -> Fault {
+        self.fault
+    }
+}
+
+impl From<SqlError> for StoreError {
+    fn from(error: SqlError) -> Self {
+        error.error
+    }
+}
+
+impl From<StoreError> for SqlError {
+    fn from(error: StoreError) -> Self {
+        Self {
+            fault: if error.is_transient() { Fault::Transient } else { Fault::Permanent },
+            error,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the idempotency table is missing; {MIGRATE}")]
+struct MissingTable(#[source] BoxError);
+
+pub(crate) const MIGRATE: &str = "call `migrate` at start-up, or run `idempotency-admin migrate`";

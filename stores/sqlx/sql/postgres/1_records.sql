@@ -1,0 +1,27 @@
+-- name: schema
+{create_schema}
+
+-- name: records
+-- The free space lets a completion stay on its page, where it touches no index.
+CREATE TABLE IF NOT EXISTS {table} (
+    created_at  bigint   NOT NULL,
+    ends_at     bigint   NOT NULL,
+    retention   bigint   NOT NULL,
+    purge_after bigint   NOT NULL,
+    attempt     bigint   NOT NULL,
+    state       smallint NOT NULL,
+    recovering  smallint NOT NULL,
+    id          bytea    PRIMARY KEY,
+    owner       bytea    NOT NULL,
+    fingerprint bytea    NOT NULL,
+    scope       text     NOT NULL,
+    tenant      text     NOT NULL,
+    request_key text     NOT NULL,
+    result      bytea
+) WITH (fillfactor = 80)
+
+-- name: purge_index
+CREATE INDEX IF NOT EXISTS {index} ON {table} (purge_after)
+
+-- name: migrations
+CREATE TABLE IF NOT EXISTS {migrations} (version integer PRIMARY KEY)

@@ -1,0 +1,171 @@
+//! sqlx as the relational protocol's driver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use idempotency::store::{Claim, Finding, Holder, State, StoredResult};
+use idempotency_relational::{
+    Driver, Isolation, Param, Reserved, Row, Session, Sql, SqlError, Statements, Table,
+};
+use sqlx::Pool;
+use tokio::sync::Mutex;
+
+use crate::backend::Backend;
+use crate::error::classify;
+use crate::held::Held;
+use crate::transaction::Open;
+
+pub(crate) struct SqlxDriver<DB: Backend> {
+    pub(crate) pool: Pool<DB>,
+    sql: Statements,
+    shortcuts: DB::Shortcuts,
+    /// Where there is one writer, this process's writes line up here, in order and holding no
+    /// connection, rather than in SQLite's sleep-and-retry loop.
+    writer: Option<Arc<Mutex<()>>>,
+}
+
+impl<DB: Backend> SqlxDriver<DB> {
+    pub(crate) fn new(pool: Pool<DB>, table: Table) -> Self {
+        let sql = Statements::new(DB::DIALECT, table);
+        let writer = DB::DIALECT.single_writer.then(Arc::default);
+        Self { shortcuts: DB::shortcuts(&pool, &sql), pool, sql, writer }
+    }
+
+    pub(crate) fn borrowing<'a>(&'a self, connection: &'a mut DB::Connection) -> Borrowed<'a, DB> {
+        Borrowed { shortcuts: &self.shortcuts, connection }
+    }
+}
+
+impl<DB: Backend> Driver for SqlxDriver<DB> {
+    type Session<'a> = Pooled<'a, DB>;
+    type Transaction = Open<DB>;
+
+    fn statements(&self) -> &Statements {
+        &self.sql
+    }
+
+    fn session(&self) -> Pooled<'_, DB> {
+        Pooled { driver: self, held: None }
+    }
+
+    async fn begin(
+        &self,
+        isolation: Isolation,
+        idle_limit: Duration,
+    ) -> Result<Open<DB>, SqlError> {
+        let writer = match &self.writer {
+            Some(writer) => Some(Arc::clone(writer).lock_owned().await),
+            None => None,
+        };
+        Open::begin(Held::acquire(&self.pool).await?, writer, DB::begin_sql(isolation, idle_limit))
+            .await
+    }
+
+    async fn check(&self) -> Result<Vec<Finding>, SqlError> {
+        let mut held = Held::acquire(&self.pool).await?;
+        let findings = DB::check(held.start(), &self.sql).await;
+        held.finish(findings)
+    }
+}
+
+/// A session on the pool.
+pub(crate) struct Pooled<'a, DB: Backend> {
+    driver: &'a SqlxDriver<DB>,
+    held: Option<Held<DB>>,
+}
+
+impl<DB: Backend> Pooled<'_, DB> {
+    async fn held(&mut self) -> Result<&mut Held<DB>, SqlError> {
+        let held = match self.held.take() {
+            Some(held) => held,
+            None => Held::acquire(&self.driver.pool).await?,
+        };
+        Ok(self.held.insert(held))
+    }
+}
+
+impl<DB: Backend> Session for Pooled<'_, DB> {
+    type Row = SqlxRow<DB>;
+
+    async fn execute(&mut self, sql: &Sql, params: &[Param<'_>]) -> Result<u64, SqlError> {
+        let _writer = match self.driver.writer.as_deref().map(|writer| (writer, writer.try_lock()))
+        {
+            Some((_, Ok(turn))) => Some(turn),
+            Some((writer, Err(_))) => {
+                // The writer may need this connection before it can finish.
+                self.held = None;
+                Some(writer.lock().await)
+            }
+            None => None,
+        };
+        let held = self.held().await?;
+        let done = DB::execute(held.start(), sql, params).await;
+        held.finish(done)
+    }
+
+    async fn query(
+        &mut self,
+        sql: &Sql,
+        params: &[Param<'_>],
+    ) -> Result<Vec<SqlxRow<DB>>, SqlError> {
+        let held = self.held().await?;
+        let rows = DB::query(held.start(), sql, params).await;
+        held.finish(rows).map(wrap)
+    }
+
+    async fn reserve(&mut self, claim: &Claim) -> Result<Reserved, SqlError> {
+        DB::reserve(&self.driver.shortcuts, None, claim).await
+    }
+
+    async fn try_transition(
+        &mut self,
+        holder: &Holder,
+        state: State,
+        ends_in: Duration,
+        result: Option<&StoredResult>,
+    ) -> Result<bool, SqlError> {
+        DB::try_transition(&self.driver.shortcuts, holder, state, ends_in, result).await
+    }
+}
+
+/// A session on the caller's connection.
+pub(crate) struct Borrowed<'a, DB: Backend> {
+    shortcuts: &'a DB::Shortcuts,
+    connection: &'a mut DB::Connection,
+}
+
+impl<DB: Backend> Session for Borrowed<'_, DB> {
+    type Row = SqlxRow<DB>;
+
+    async fn execute(&mut self, sql: &Sql, params: &[Param<'_>]) -> Result<u64, SqlError> {
+        DB::execute(self.connection, sql, params).await.map_err(classify::<DB>)
+    }
+
+    async fn query(
+        &mut self,
+        sql: &Sql,
+        params: &[Param<'_>],
+    ) -> Result<Vec<SqlxRow<DB>>, SqlError> {
+        DB::query(self.connection, sql, params).await.map(wrap).map_err(classify::<DB>)
+    }
+
+    async fn reserve(&mut self, claim: &Claim) -> Result<Reserved, SqlError> {
+        DB::reserve(self.shortcuts, Some(self.connection), claim).await
+    }
+}
+
+pub(crate) struct SqlxRow<DB: Backend>(pub(crate) DB::Row);
+
+pub(crate) fn wrap<DB: Backend>(rows: Vec<DB::Row>) -> Vec<SqlxRow<DB>> {
+    rows.into_iter().map(SqlxRow).collect()
+}
+
+impl<DB: Backend> Row for SqlxRow<DB> {
+    fn int(&self, column: usize) -> Result<i64, SqlError> {
+        DB::int(&self.0, column).map_err(classify::<DB>)
+    }
+
+    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, SqlError> {
+        DB::bytes(&self.0, column).map_err(classify::<DB>)
+    }
+}

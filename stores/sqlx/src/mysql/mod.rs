@@ -1,0 +1,100 @@
+//! MySQL and MariaDB.
+
+mod check;
+
+use std::time::Duration;
+
+use idempotency::store::{Finding, millis};
+use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, Statements};
+use sqlx::error::DatabaseError;
+use sqlx::mysql::{MySqlConnectOptions, MySqlDatabaseError, MySqlPoolOptions};
+use sqlx::{Executor, MySql, MySqlConnection, MySqlPool};
+
+use crate::backend::{Backend, statement};
+
+/// The largest `wait_timeout` that every platform takes.
+const MAX_WAIT_SECONDS: u64 = 2_147_483;
+
+// Texts are bound as bytes, so that the connection's character set cannot change them.
+statement!(MySql, str::as_bytes);
+
+impl Backend for MySql {
+    const DIALECT: Dialect = {
+        let mut dialect = Dialect::new(
+            "mysql",
+            include_str!("../../sql/mysql/statements.sql"),
+            &[include_str!("../../sql/mysql/1_records.sql")],
+            Placeholders::Anonymous,
+        );
+        dialect.quotes = ['`', '`'];
+        dialect
+    };
+    const SCHEMES: &[&str] = &["mysql", "mariadb"];
+
+    type Shortcuts = ();
+    type Watch = ();
+
+    fn classify(error: &dyn DatabaseError) -> Fault {
+        match error.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number) {
+            1050 | 1062 => Fault::Duplicate,
+            // A deadlock, and MariaDB's "record has changed" under snapshot isolation.
+            1213 | 1020 => Fault::Conflict,
+            1205 => Fault::Busy,
+            1146 => Fault::MissingTable,
+            // Too many connections; shutting down; read-only after a failover; interrupted,
+            // killed or idle too long; and network errors.
+            1040 | 1203 | 1053 | 1290 | 1792 | 1836 | 1317 | 1927 | 4031 | 1158..=1161 => {
+                Fault::Transient
+            }
+            _ => Fault::Permanent,
+        }
+    }
+
+    fn configure(
+        options: MySqlConnectOptions,
+        pool: MySqlPoolOptions,
+        _: bool,
+    ) -> (MySqlConnectOptions, MySqlPoolOptions) {
+        // A server can be set to start sessions without it, and no claim would ever commit.
+        let pool = pool.after_connect(|connection, _| {
+            Box::pin(async { connection.execute("SET autocommit = 1").await.map(drop) })
+        });
+        (options, pool)
+    }
+
+    async fn check(
+        connection: &mut MySqlConnection,
+        sql: &Statements,
+    ) -> sqlx::Result<Vec<Finding>> {
+        check::run(connection, sql).await
+    }
+
+    /// A deadlock ends the transaction, and a handler may ignore the error. With autocommit off
+    /// its later statements still commit nothing, and the savepoint's absence tells us.
+    fn begin_sql(isolation: Isolation, idle_limit: Duration) -> String {
+        let level =
+            isolation.sql().map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
+        format!(
+            "SET @idempotency_wait_timeout = @@session.wait_timeout, @@session.wait_timeout = {}, \
+             @@session.autocommit = 0; {}START TRANSACTION; SAVEPOINT idempotency",
+            millis(idle_limit).div_ceil(1000).min(MAX_WAIT_SECONDS),
+            level.unwrap_or_default(),
+        )
+    }
+
+    async fn watch(_: &mut MySqlConnection) -> sqlx::Result<()> {
+        Ok(())
+    }
+
+    async fn check_is_whole(connection: &mut MySqlConnection) -> sqlx::Result<()> {
+        connection.execute("RELEASE SAVEPOINT idempotency").await.map(drop)
+    }
+
+    async fn restore(connection: &mut MySqlConnection) -> sqlx::Result<()> {
+        let restore =
+            "SET @@session.wait_timeout = @idempotency_wait_timeout, @@session.autocommit = 1";
+        connection.execute(restore).await.map(drop)
+    }
+
+    fn shortcuts(_: &MySqlPool, _: &Statements) {}
+}

@@ -1,0 +1,148 @@
+//! The two statements that take many calls at once. A call that they pass over is left to the
+//! ordinary protocol, alone, which is safe because every call can be resent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use idempotency::store::{Claim, Holder, State, StoredResult, millis};
+use idempotency_relational::{Reserved, Row, Sighting, SqlError, Statements, fingerprint_column};
+use sqlx::{AssertSqlSafe, PgConnection, PgPool, Postgres};
+
+use super::coalesce::{Batch, Coalescer};
+use crate::driver::{SqlxRow, wrap};
+use crate::error::classify;
+
+/// A larger result travels alone, so that it delays nobody else.
+const MAX_SHARED_RESULT: u16 = 32 * 1024;
+
+#[derive(Debug)]
+pub struct Shortcuts {
+    reserve: Arc<Coalescer<Reserve>>,
+    advance: Arc<Coalescer<Advance>>,
+}
+
+impl Shortcuts {
+    pub(super) fn new(pool: &PgPool, sql: &Statements) -> Self {
+        let text = |name| Arc::clone(sql.section(name).text());
+        Self {
+            reserve: Coalescer::new(pool.clone(), Reserve(text("reserve"))),
+            advance: Coalescer::new(pool.clone(), Advance(text("advance"))),
+        }
+    }
+
+    pub(super) async fn reserve(
+        &self,
+        connection: Option<&mut PgConnection>,
+        claim: &Claim,
+    ) -> Result<Reserved, SqlError> {
+        let reserved = match connection {
+            None => self.reserve.submit(claim.clone()).await?,
+            Some(connection) => {
+                let reserved =
+                    self.reserve.batch().run(connection, std::slice::from_ref(claim)).await;
+                reserved.map_err(classify::<Postgres>)?.pop().flatten()
+            }
+        };
+        Ok(reserved.unwrap_or(Reserved::Undecided))
+    }
+
+    pub(super) async fn advance(
+        &self,
+        holder: &Holder,
+        state: State,
+        ends_in: Duration,
+        result: Option<&StoredResult>,
+    ) -> Result<bool, SqlError> {
+        if result.is_some_and(|result| result.as_bytes().len() > MAX_SHARED_RESULT.into()) {
+            return Ok(false);
+        }
+        let step = Step { holder: *holder, state, ends_in, result: result.cloned() };
+        Ok(self.advance.submit(step).await?.is_some())
+    }
+}
+
+struct Reserve(Arc<str>);
+
+impl Batch for Reserve {
+    type Call = Claim;
+    type Answer = Reserved;
+
+    async fn run(
+        &self,
+        connection: &mut PgConnection,
+        claims: &[Claim],
+    ) -> sqlx::Result<Vec<Option<Reserved>>> {
+        let texts = column(claims, |claim| claim.key.to_stored());
+        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.0)))
+            .bind(column(claims, |claim| *claim.key.id().as_bytes()))
+            .bind(column(&texts, |texts| texts[0]))
+            .bind(column(&texts, |texts| texts[1]))
+            .bind(column(&texts, |texts| texts[2]))
+            .bind(column(claims, |claim| fingerprint_column(&claim.fingerprint)))
+            .bind(column(claims, |claim| *claim.owner.as_bytes()))
+            .bind(column(claims, |claim| bigint(claim.lease)))
+            .bind(column(claims, |claim| bigint(claim.retention)))
+            .bind(i32::from(MAX_SHARED_RESULT))
+            .fetch_all(connection)
+            .await?;
+        Ok(by_position(claims.len(), wrap(rows), 10, |row| match row.int(2).ok()? {
+            0 => Some(Reserved::Inserted),
+            _ => Sighting::from_row(row).ok().map(Reserved::Found),
+        }))
+    }
+}
+
+struct Advance(Arc<str>);
+
+struct Step {
+    holder: Holder,
+    state: State,
+    ends_in: Duration,
+    result: Option<StoredResult>,
+}
+
+impl Batch for Advance {
+    type Call = Step;
+    type Answer = ();
+
+    async fn run(
+        &self,
+        connection: &mut PgConnection,
+        steps: &[Step],
+    ) -> sqlx::Result<Vec<Option<()>>> {
+        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.0)))
+            .bind(column(steps, |step| *step.holder.id.as_bytes()))
+            .bind(column(steps, |step| *step.holder.owner.as_bytes()))
+            .bind(column(steps, |step| i16::from(step.state.code())))
+            .bind(column(steps, |step| bigint(step.ends_in)))
+            .bind(column(steps, |step| step.result.as_ref().map(StoredResult::as_bytes)))
+            .fetch_all(connection)
+            .await?;
+        Ok(by_position(steps.len(), wrap(rows), 0, |_| Some(())))
+    }
+}
+
+fn column<'a, C, T>(calls: &'a [C], value: impl Fn(&'a C) -> T) -> Vec<T> {
+    calls.iter().map(value).collect()
+}
+
+fn bigint(duration: Duration) -> i64 {
+    millis(duration).try_into().unwrap_or(i64::MAX)
+}
+
+/// Each call's answer, from the row whose column `position` names it, counting from 1.
+fn by_position<A>(
+    calls: usize,
+    rows: Vec<SqlxRow<Postgres>>,
+    position: usize,
+    answer: impl Fn(&SqlxRow<Postgres>) -> Option<A>,
+) -> Vec<Option<A>> {
+    let mut answers: Vec<_> = (0..calls).map(|_| None).collect();
+    for row in rows {
+        let index = row.int(position).ok().and_then(|n| usize::try_from(n).ok()?.checked_sub(1));
+        if let Some(slot) = index.and_then(|index| answers.get_mut(index)) {
+            *slot = answer(&row);
+        }
+    }
+    answers
+}

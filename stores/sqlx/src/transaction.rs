@@ -1,0 +1,139 @@
+//! The handler's transaction.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use idempotency::store::transaction::Lent;
+use idempotency_relational::{
+    DriverTransaction, Fault, HandlerTransaction, Param, Session, Sql, SqlError,
+};
+use sqlx::{AssertSqlSafe, SqlSafeStr};
+use sqlx_core::transaction::TransactionManager;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::Database;
+use crate::backend::Backend;
+use crate::driver::{SqlxDriver, SqlxRow, wrap};
+use crate::error::{classify, classify_control};
+use crate::held::Held;
+
+/// A handler's transaction, from [`SqlxStore::transaction`](crate::SqlxStore::transaction).
+///
+/// It dereferences to the sqlx connection, so pass `&mut *tx` to a query. Calling `begin` on it
+/// makes a savepoint. Dropping it ends nothing: the library commits or rolls back when the handler
+/// returns.
+pub struct SharedTransaction<DB: Database>(pub(crate) Lent<HandlerTransaction<SqlxDriver<DB>>>);
+
+impl<DB: Database> Deref for SharedTransaction<DB> {
+    type Target = DB::Connection;
+
+    fn deref(&self) -> &DB::Connection {
+        self.0.get().held.peek()
+    }
+}
+
+impl<DB: Database> DerefMut for SharedTransaction<DB> {
+    fn deref_mut(&mut self) -> &mut DB::Connection {
+        self.0.get_mut().held.start()
+    }
+}
+
+impl<DB: Database> fmt::Debug for SharedTransaction<DB> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedTransaction").finish_non_exhaustive()
+    }
+}
+
+/// An open transaction. Its connection counts as unsound until it has ended.
+pub(crate) struct Open<DB: Backend> {
+    held: Held<DB>,
+    watch: Option<DB::Watch>,
+    has_ended: bool,
+    _writer: Option<OwnedMutexGuard<()>>,
+}
+
+impl<DB: Backend> Open<DB> {
+    pub(crate) async fn begin(
+        held: Held<DB>,
+        writer: Option<OwnedMutexGuard<()>>,
+        sql: String,
+    ) -> Result<Self, SqlError> {
+        let mut open = Self { held, watch: None, has_ended: false, _writer: writer };
+        // Through sqlx, so that it knows to make a savepoint of a `begin` by the handler.
+        let begin = DB::TransactionManager::begin(
+            open.held.start(),
+            Some(AssertSqlSafe(sql).into_sql_str()),
+        );
+        begin.await.map_err(classify_control::<DB>)?;
+        open.watch = Some(DB::watch(open.held.start()).await.map_err(classify_control::<DB>)?);
+        Ok(open)
+    }
+
+    /// Fails unless sqlx would end the transaction itself, and not a savepoint or nothing.
+    fn check_depth(&self) -> Result<(), SqlError> {
+        match DB::TransactionManager::get_transaction_depth(self.held.peek()) {
+            1 => Ok(()),
+            _ => Err(SqlError::new(
+                Fault::Permanent,
+                "the handler ended its transaction, or left a savepoint open",
+            )),
+        }
+    }
+
+    async fn ended(mut self) {
+        self.has_ended = true;
+        if DB::restore(self.held.start()).await.is_ok() {
+            let _ = self.held.finish(Ok(()));
+        }
+    }
+}
+
+impl<DB: Backend> Session for Open<DB> {
+    type Row = SqlxRow<DB>;
+
+    async fn execute(&mut self, sql: &Sql, params: &[Param<'_>]) -> Result<u64, SqlError> {
+        DB::execute(self.held.start(), sql, params).await.map_err(classify::<DB>)
+    }
+
+    async fn query(
+        &mut self,
+        sql: &Sql,
+        params: &[Param<'_>],
+    ) -> Result<Vec<SqlxRow<DB>>, SqlError> {
+        DB::query(self.held.start(), sql, params).await.map(wrap).map_err(classify::<DB>)
+    }
+}
+
+impl<DB: Backend> DriverTransaction for Open<DB> {
+    async fn check_is_whole(&mut self) -> Result<(), SqlError> {
+        self.check_depth()?;
+        DB::check_is_whole(self.held.start()).await.map_err(classify_control::<DB>)
+    }
+
+    async fn commit(mut self) -> Result<(), SqlError> {
+        self.watch = None;
+        DB::TransactionManager::commit(self.held.start()).await.map_err(classify_control::<DB>)?;
+        self.ended().await;
+        Ok(())
+    }
+
+    async fn rollback(mut self) -> Result<(), SqlError> {
+        self.check_depth()?;
+        DB::TransactionManager::rollback(self.held.start())
+            .await
+            .map_err(classify_control::<DB>)?;
+        self.ended().await;
+        Ok(())
+    }
+}
+
+impl<DB: Backend> Drop for Open<DB> {
+    fn drop(&mut self) {
+        // Any other database's connection is closed, which rolls back.
+        if DB::IS_EMBEDDED && !self.has_ended {
+            for _ in 0..DB::TransactionManager::get_transaction_depth(self.held.peek()).max(1) {
+                DB::TransactionManager::start_rollback(self.held.start());
+            }
+        }
+    }
+}
