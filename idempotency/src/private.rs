@@ -45,7 +45,8 @@ impl<'a> Items<'a> {
         Self(encoder.array(len))
     }
 
-    #[inline]
+    // Without optimization, inlining would only swell the frames of a recursive type.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn field(&mut self, name: &str, value: &(impl Canonical + ?Sized)) {
         if let Some(level) = &mut self.0 {
             level.field(name, value);

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use cbor4ii::core::enc::Encode;
-use cbor4ii::core::types::{Nothing, Tag};
 use serde::Serialize;
 
 use super::Canonical;
+use super::cbor::{Head, Major};
 use super::serde::Tree;
 use super::sink::Sink;
 use crate::IdempotencyError;
@@ -134,10 +133,18 @@ impl<'a> Encoder<'a> {
         self.sink.fail(error);
     }
 
-    /// Writes an item that holds no other. The caller has chosen its shortest form.
-    #[inline]
-    pub(super) fn scalar(self, item: impl Encode) -> Encoded {
-        self.sink.item(item);
+    /// Writes an item that is only a head.
+    #[inline(always)]
+    pub(super) fn scalar(self, head: Head) -> Encoded {
+        self.sink.head(head);
+        Encoded::TOKEN
+    }
+
+    /// Writes a text or a byte string.
+    #[inline(always)]
+    pub(super) fn string(self, major: Major, bytes: &[u8]) -> Encoded {
+        self.sink.head(Head::length(major, bytes.len()));
+        self.sink.raw(bytes);
         Encoded::TOKEN
     }
 
@@ -148,13 +155,9 @@ impl<'a> Encoder<'a> {
         Encoded::TOKEN
     }
 
-    #[cfg_attr(
-        not(any(feature = "uuid", feature = "rust_decimal", feature = "serde_json")),
-        expect(dead_code)
-    )]
     #[inline]
     pub(super) fn tagged(self, tag: u64) -> Self {
-        self.sink.item(Tag(tag, Nothing));
+        self.sink.head(Head::shortest(Major::Tag, tag));
         self
     }
 
@@ -162,7 +165,7 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub(crate) fn array(self, len: usize) -> Option<Level<'a>> {
         let level = self.descend()?;
-        level.sink.array_head(len);
+        level.sink.head(Head::length(Major::Array, len));
         Some(level)
     }
 
@@ -170,7 +173,7 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub(crate) fn entries(self, len: usize) -> Option<Level<'a>> {
         let level = self.descend()?;
-        level.sink.map_head(len);
+        level.sink.head(Head::length(Major::Map, len));
         Some(level)
     }
 
@@ -243,11 +246,11 @@ impl Level<'_> {
         Encoder { sink: self.sink, place: self.place }
     }
 
-    /// Writes a named field, unless it is absent.
-    #[inline]
+    /// Writes a named field, unless it is absent. Inlined, the name is a few constant stores.
+    #[inline(always)]
     pub(crate) fn field(&mut self, name: &str, value: &(impl Canonical + ?Sized)) {
         if is_present(value) {
-            self.sink.item(name);
+            self.next().string(Major::Text, name.as_bytes());
             value.__encode_field(self.next());
         }
     }

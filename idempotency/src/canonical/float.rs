@@ -1,7 +1,6 @@
 //! Floats, in the narrowest of the three widths that keeps their value.
 
-use cbor4ii::core::types::F16;
-
+use super::cbor::Head;
 use super::{Canonical, Encoded, Encoder};
 
 const NAN: u16 = 0x7e00;
@@ -14,7 +13,7 @@ impl Canonical for f64 {
         if f64::from(narrow) == *self || self.is_nan() {
             narrow.encode_canonical(encoder)
         } else {
-            encoder.scalar(self)
+            encoder.scalar(Head::double(*self))
         }
     }
 }
@@ -22,8 +21,8 @@ impl Canonical for f64 {
 impl Canonical for f32 {
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
         match exact_half(*self) {
-            Some(bits) => encoder.scalar(F16(bits)),
-            None => encoder.scalar(self),
+            Some(bits) => encoder.scalar(Head::half(bits)),
+            None => encoder.scalar(Head::single(*self)),
         }
     }
 }

@@ -8,10 +8,12 @@
 #[macro_use]
 mod macros;
 
+mod cbor;
 mod collections;
 mod encoder;
 mod float;
 mod foreign;
+mod hasher;
 mod scalars;
 pub(crate) mod serde;
 mod sink;

@@ -5,36 +5,85 @@ use std::marker::PhantomData;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::num::NonZero;
 
-use cbor4ii::core::types::Bytes;
-
+use super::cbor::{FALSE, Head, Major, TRUE};
 use super::{Canonical, Encoded, Encoder};
 
-macro_rules! scalars {
-    ($($type:ty),*) => {$(
-        impl Canonical for $type {
-            #[inline]
-            fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
-                encoder.scalar(self)
-            }
-        }
-    )*};
+impl Canonical for bool {
+    #[inline]
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        encoder.scalar(if *self { TRUE } else { FALSE })
+    }
 }
 
-scalars!(bool, u16, u32, u64, u128, i8, i16, i32, i64, i128, str);
+impl Canonical for str {
+    #[inline]
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        encoder.string(Major::Text, self.as_bytes())
+    }
+}
 
 impl Canonical for u8 {
     #[inline]
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
-        encoder.scalar(self)
+        u64::from(*self).encode_canonical(encoder)
     }
 
     #[inline]
     fn __encode_slice(slice: &[u8], encoder: Encoder<'_>) -> Encoded {
-        encoder.scalar(Bytes(slice))
+        encoder.string(Major::Bytes, slice)
+    }
+}
+
+impl Canonical for u64 {
+    #[inline]
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        encoder.scalar(Head::shortest(Major::Unsigned, *self))
+    }
+}
+
+impl Canonical for i64 {
+    #[inline]
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        // CBOR writes a negative n as -1 - n, which is its complement.
+        let (major, n) =
+            if *self < 0 { (Major::Negative, !self) } else { (Major::Unsigned, *self) };
+        encoder.scalar(Head::shortest(major, n.cast_unsigned()))
+    }
+}
+
+impl Canonical for u128 {
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        const UNSIGNED_BIGNUM: u64 = 2;
+        wide(Major::Unsigned, UNSIGNED_BIGNUM, *self, encoder)
+    }
+}
+
+impl Canonical for i128 {
+    fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
+        const NEGATIVE_BIGNUM: u64 = 3;
+        match u128::try_from(*self) {
+            Ok(n) => n.encode_canonical(encoder),
+            Err(_) => wide(Major::Negative, NEGATIVE_BIGNUM, (!self).cast_unsigned(), encoder),
+        }
+    }
+}
+
+fn wide(major: Major, bignum_tag: u64, n: u128, encoder: Encoder<'_>) -> Encoded {
+    match u64::try_from(n) {
+        Ok(n) => encoder.scalar(Head::shortest(major, n)),
+        Err(_) => {
+            let digits = &n.to_be_bytes()[n.leading_zeros() as usize / 8..];
+            digits.encode_canonical(encoder.tagged(bignum_tag))
+        }
     }
 }
 
 encode_as! {
+    u16: |n| u64::from(*n);
+    u32: |n| u64::from(*n);
+    i8: |n| i64::from(*n);
+    i16: |n| i64::from(*n);
+    i32: |n| i64::from(*n);
     usize: |n| *n as u64;
     isize: |n| *n as i64;
     char: |c| *c.encode_utf8(&mut [0; 4]);

@@ -1,87 +1,90 @@
 //! Where encoded bytes go: into SHA-256, or into memory to be sorted or looked at.
 
-use std::convert::Infallible;
-use std::mem;
-
-use cbor4ii::core::enc::{Encode, Write};
-use cbor4ii::core::types::{Array, Map};
-use sha2::{Digest, Sha256};
-
+use super::cbor::{Head, MAX_HEAD};
+use super::hasher::{BLOCK, Hasher, MIN_PADDING};
 use crate::IdempotencyError;
 
 /// Most writes are a few bytes long. Gathering them makes each an inlined store, not a call.
-const BUFFER: usize = 128;
+const BUFFER: usize = 4 * BLOCK;
 
 pub(super) struct Sink {
     buffer: [u8; BUFFER],
     buffered: usize,
-    hasher: Sha256,
-    /// Takes the bytes instead of the hasher, when present.
-    collected: Option<Vec<u8>>,
+    target: Target,
     /// The first failure. It is kept here so that no implementation can swallow it.
     error: Option<IdempotencyError>,
+}
+
+struct Target {
+    hasher: Hasher,
+    /// Takes the bytes instead of the hasher, when present.
+    collected: Option<Vec<u8>>,
+}
+
+impl Target {
+    fn take(&mut self, blocks: &[[u8; BLOCK]]) {
+        match &mut self.collected {
+            Some(collected) => collected.extend_from_slice(blocks.as_flattened()),
+            None => self.hasher.update(blocks),
+        }
+    }
 }
 
 impl Sink {
     #[inline]
     pub(super) fn hashing() -> Self {
-        Self {
-            buffer: [0; BUFFER],
-            buffered: 0,
-            hasher: Sha256::new(),
-            collected: None,
-            error: None,
-        }
+        Self::new(None)
     }
 
     pub(super) fn collecting() -> Self {
-        Self { collected: Some(Vec::new()), ..Self::hashing() }
-    }
-
-    // These three drop a `Result` whose only error is the writer's, which is `Infallible`.
-
-    #[inline]
-    pub(super) fn item(&mut self, item: impl Encode) {
-        let _ = item.encode(self);
+        Self::new(Some(Vec::new()))
     }
 
     #[inline]
-    pub(super) fn array_head(&mut self, len: usize) {
-        let _ = Array::bounded(len, self);
+    fn new(collected: Option<Vec<u8>>) -> Self {
+        let target = Target { hasher: Hasher::NEW, collected };
+        Self { buffer: [0; BUFFER], buffered: 0, target, error: None }
     }
 
-    #[inline]
-    pub(super) fn map_head(&mut self, len: usize) {
-        let _ = Map::bounded(len, self);
+    #[inline(always)]
+    pub(super) fn head(&mut self, head: Head) {
+        if self.buffered > BUFFER - MAX_HEAD {
+            self.drain();
+        }
+        let start = self.buffered;
+        self.buffered = start + head.write(&mut self.buffer[start..start + MAX_HEAD]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn raw(&mut self, bytes: &[u8]) {
-        match self.buffer.get_mut(self.buffered..self.buffered + bytes.len()) {
+        let end = self.buffered + bytes.len();
+        match self.buffer.get_mut(self.buffered..end) {
             Some(room) => {
                 room.copy_from_slice(bytes);
-                self.buffered += bytes.len();
+                self.buffered = end;
             }
             None => self.overflow(bytes),
         }
     }
 
+    /// Passes on the whole blocks in the buffer.
+    #[inline(never)]
+    fn drain(&mut self) {
+        let (blocks, tail) = self.buffer[..self.buffered].as_chunks();
+        self.target.take(blocks);
+        let tail = self.buffered - tail.len()..self.buffered;
+        self.buffered = tail.len();
+        self.buffer.copy_within(tail, 0);
+    }
+
+    /// Fills the buffer and passes it on. The whole blocks of a long value are never copied.
     #[inline(never)]
     fn overflow(&mut self, bytes: &[u8]) {
-        // Filling the buffer first hands the hasher whole blocks, which it need not copy.
-        let (head, rest) = bytes.split_at(BUFFER - self.buffered);
-        let (blocks, tail) = rest.split_at(rest.len() - rest.len() % BUFFER);
-        self.buffer[self.buffered..].copy_from_slice(head);
-        match &mut self.collected {
-            Some(collected) => {
-                collected.extend_from_slice(&self.buffer);
-                collected.extend_from_slice(blocks);
-            }
-            None => {
-                self.hasher.update(self.buffer.as_slice());
-                self.hasher.update(blocks);
-            }
-        }
+        let (fitting, rest) = bytes.split_at(BUFFER - self.buffered);
+        let (blocks, tail) = rest.as_chunks();
+        self.buffer[self.buffered..].copy_from_slice(fitting);
+        self.target.take(self.buffer.as_chunks().0);
+        self.target.take(blocks);
         self.buffer[..tail.len()].copy_from_slice(tail);
         self.buffered = tail.len();
     }
@@ -99,31 +102,24 @@ impl Sink {
     /// How many bytes a collecting sink has taken.
     #[inline]
     pub(super) fn position(&self) -> usize {
-        self.collected.as_ref().map_or(0, Vec::len) + self.buffered
+        self.target.collected.as_ref().map_or(0, Vec::len) + self.buffered
     }
 
     /// Ends a hashing sink. It takes a reference because moving the buffer shows in the time.
+    #[inline]
     pub(super) fn digest(&mut self) -> Result<[u8; 32], IdempotencyError> {
-        self.error.take().map_or(Ok(()), Err)?;
-        self.hasher.update(&self.buffer[..self.buffered]);
-        Ok(self.hasher.finalize_reset().into())
+        self.error.clone().map_or(Ok(()), Err)?;
+        if self.buffered > BUFFER - MIN_PADDING {
+            self.drain();
+        }
+        Ok(self.target.hasher.finish(&mut self.buffer, self.buffered))
     }
 
     /// Ends a collecting sink.
-    pub(super) fn bytes(&mut self) -> Result<Vec<u8>, IdempotencyError> {
-        self.error.take().map_or(Ok(()), Err)?;
-        let mut bytes = self.collected.take().unwrap_or_default();
-        bytes.extend_from_slice(&self.buffer[..mem::take(&mut self.buffered)]);
+    pub(super) fn bytes(self) -> Result<Vec<u8>, IdempotencyError> {
+        self.error.map_or(Ok(()), Err)?;
+        let mut bytes = self.target.collected.unwrap_or_default();
+        bytes.extend_from_slice(&self.buffer[..self.buffered]);
         Ok(bytes)
-    }
-}
-
-impl Write for Sink {
-    type Error = Infallible;
-
-    #[inline]
-    fn push(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
-        self.raw(bytes);
-        Ok(())
     }
 }

@@ -6,15 +6,14 @@ use std::num::{Saturating, Wrapping};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cbor4ii::core::types::Null;
-
+use super::cbor::NULL;
 use super::{Canonical, Encoded, Encoder};
 
 impl<T: Canonical> Canonical for Option<T> {
     #[inline]
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
         encoder.nullable(|encoder| match self {
-            None => encoder.scalar(Null),
+            None => encoder.scalar(NULL),
             Some(value) => value.encode_canonical(encoder.inside_some()),
         })
     }
@@ -27,7 +26,7 @@ impl<T: Canonical> Canonical for Option<T> {
     #[inline]
     fn __encode_field(&self, encoder: Encoder<'_>) -> Encoded {
         match self {
-            None => encoder.scalar(Null),
+            None => encoder.scalar(NULL),
             Some(value) => value.encode_canonical(encoder),
         }
     }

@@ -1,6 +1,6 @@
-use cbor4ii::core::types::Null;
 use serde_json::{Map, Number, Value};
 
+use crate::canonical::cbor::NULL;
 use crate::canonical::{Canonical, Encoded, Encoder};
 
 const EMBEDDED_JSON: u64 = 262;
@@ -8,7 +8,7 @@ const EMBEDDED_JSON: u64 = 262;
 impl Canonical for Value {
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
         encoder.nullable(|encoder| match self {
-            Self::Null => encoder.scalar(Null),
+            Self::Null => encoder.scalar(NULL),
             Self::Bool(value) => value.encode_canonical(encoder),
             Self::Number(number) => number.encode_canonical(encoder),
             Self::String(text) => text.encode_canonical(encoder),

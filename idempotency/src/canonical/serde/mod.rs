@@ -5,10 +5,10 @@
 
 mod serializer;
 
-use cbor4ii::core::types::Null;
 use serde::Serialize;
 
 use self::serializer::TreeSerializer;
+use super::cbor::NULL;
 use super::{Canonical, Encoded, Encoder};
 
 /// A value in serde's data model.
@@ -42,7 +42,7 @@ impl Canonical for Tree {
     fn encode_canonical(&self, encoder: Encoder<'_>) -> Encoded {
         match self {
             Self::Refused(reason) => encoder.refuse(*reason),
-            Self::Unit => encoder.nullable(|encoder| encoder.scalar(Null)),
+            Self::Unit => encoder.nullable(|encoder| encoder.scalar(NULL)),
             Self::Optional(option) => option.encode_canonical(encoder),
             Self::Bool(value) => value.encode_canonical(encoder),
             Self::Signed(number) => number.encode_canonical(encoder),
