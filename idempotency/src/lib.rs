@@ -7,6 +7,8 @@ pub mod canonical;
 mod context;
 mod engine;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod identity;
 mod mediator;
 mod policy;

@@ -93,4 +93,18 @@ impl Policy {
         self.on_abandoned = Some(on_abandoned);
         self
     }
+
+    /// This policy, with its gaps filled from `base`.
+    #[cfg(feature = "http")]
+    pub(crate) fn or(self, base: Self) -> Self {
+        Self {
+            lease: self.lease.or(base.lease),
+            retention: self.retention.or(base.retention),
+            wait: self.wait.or(base.wait),
+            max_run_time: self.max_run_time.or(base.max_run_time),
+            store_timeout: self.store_timeout.or(base.store_timeout),
+            max_result_size: self.max_result_size.or(base.max_result_size),
+            on_abandoned: self.on_abandoned.or(base.on_abandoned),
+        }
+    }
 }

@@ -30,6 +30,8 @@ pub use self::attempt::Lent;
 pub(crate) use self::attempt::{Attempt, Verdict};
 pub use self::builder::IdempotencyBuilder;
 pub use self::direct::{Claimed, Lease, Lookup, Operation, Reply, claim_in, complete_in};
+#[cfg(feature = "http")]
+pub(crate) use self::execute::Recorder;
 pub use self::purger::Purger;
 use self::scopes::Scopes;
 pub use self::settings::ConfigError;
@@ -80,6 +82,15 @@ impl Idempotency {
     /// in a timeout if shutdown has a deadline.
     pub async fn drain(&self) {
         self.0.tasks.idle().await;
+    }
+
+    /// The size of the largest result stored under `policy`, if the policy can work.
+    #[cfg(feature = "http")]
+    pub(crate) fn max_result_size(
+        &self,
+        policy: &crate::Policy,
+    ) -> Result<usize, crate::IdempotencyError> {
+        Ok(self.0.settings.with(policy)?.max_result_size)
     }
 
     pub(crate) fn telemetry(&self) -> &Telemetry {

@@ -50,6 +50,15 @@ impl<T: Serialize + DeserializeOwned, E> Format<T, E> {
 }
 
 impl<T, E> Format<T, E> {
+    /// For an entry point that encodes its results itself.
+    #[cfg(feature = "http")]
+    pub(crate) const OPAQUE: Self = Self {
+        encode_output: |_| None,
+        decode_output: |_| None,
+        encode_error: |_| None,
+        decode_error: |_| None,
+    };
+
     pub(crate) fn encode_output(&self, output: &T) -> Encoded {
         (self.encode_output)(output)
     }

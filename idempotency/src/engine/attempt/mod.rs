@@ -91,6 +91,11 @@ impl Attempt {
         !lock(&self.progress).closed
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn is_in_transaction(&self) -> bool {
+        lock(&self.progress).transaction.is_open()
+    }
+
     pub(crate) fn notes(&self) -> Report {
         lock(&self.progress).notes
     }

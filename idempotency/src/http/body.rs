@@ -1,0 +1,91 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use http::HeaderMap;
+use http_body::{Frame, SizeHint};
+
+/// The body of a request or response that has passed the layer.
+///
+/// It gives whatever the layer read of the original `B`, and then the rest of it.
+pub struct Body<B> {
+    pub(super) read: Bytes,
+    /// The chunk that passed the size limit, kept apart so that it is never copied.
+    pub(super) excess: Bytes,
+    pub(super) trailers: Option<Box<HeaderMap>>,
+    pub(super) rest: Option<Pin<Box<B>>>,
+}
+
+impl<B: http_body::Body> Body<B> {
+    pub(super) fn unread(body: B) -> Self {
+        Self { rest: (!body.is_end_stream()).then(|| Box::pin(body)), ..Self::default() }
+    }
+}
+
+impl<B> Body<B> {
+    pub(super) fn is_all_read(&self) -> bool {
+        self.rest.is_none() && self.excess.is_empty()
+    }
+}
+
+impl<B> Default for Body<B> {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
+impl<B> From<Bytes> for Body<B> {
+    fn from(read: Bytes) -> Self {
+        Self { read, excess: Bytes::new(), trailers: None, rest: None }
+    }
+}
+
+impl<B: http_body::Body> http_body::Body for Body<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let Self { read, excess, trailers, rest } = self.get_mut();
+        if let Some(chunk) = [read, excess].into_iter().find(|chunk| !chunk.is_empty()) {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(chunk)))));
+        }
+        match rest {
+            Some(rest) => rest.as_mut().poll_frame(cx).map_ok(|frame| frame.map_data(into_bytes)),
+            None => Poll::Ready(trailers.take().map(|trailers| Ok(Frame::trailers(*trailers)))),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.read.is_empty()
+            && self.excess.is_empty()
+            && self.trailers.is_none()
+            && self.rest.as_ref().is_none_or(http_body::Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let held = (self.read.len() + self.excess.len()) as u64;
+        let rest = self.rest.as_ref().map_or(SizeHint::with_exact(0), http_body::Body::size_hint);
+        let mut hint = SizeHint::new();
+        hint.set_lower(rest.lower().saturating_add(held));
+        // HTTP/1.1 has no room for trailers after a body of known length.
+        if let Some(upper) = rest.upper().filter(|_| self.trailers.is_none()) {
+            hint.set_upper(upper.saturating_add(held));
+        }
+        hint
+    }
+}
+
+/// Copies nothing if `data` is `Bytes` already.
+pub(super) fn into_bytes(mut data: impl Buf) -> Bytes {
+    data.copy_to_bytes(data.remaining())
+}
+
+impl<B> fmt::Debug for Body<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

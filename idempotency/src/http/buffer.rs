@@ -1,0 +1,93 @@
+//! Reads a body into memory, within a size and a time, and loses none of it if it does not fit.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::{Either, select};
+
+use super::body::{Body, into_bytes};
+
+/// A body that is always ready must still let the deadline, the lease and other tasks be served.
+const FRAMES_PER_TURN: usize = 256;
+
+/// The body failed, or ended before the length that it had declared.
+pub(super) struct Broken;
+
+/// Reads `body` until it ends, passes `limit` bytes or has taken `patience`.
+pub(super) async fn buffer<B: http_body::Body>(
+    body: B,
+    limit: usize,
+    patience: Option<Duration>,
+) -> Result<Body<B>, Broken> {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > limit {
+        return Ok(Body::unread(body));
+    }
+    let mut reader = Reader { body: Body::unread(body), joined: Vec::new(), declared, limit };
+    // `select` polls the reader first, so a body that is ready at once never makes a timer.
+    let deadline = pin!(async {
+        match patience {
+            Some(patience) => Box::pin(tokio::time::sleep(patience)).await,
+            None => std::future::pending().await,
+        }
+    });
+    if let Either::Left((read, _)) = select(poll_fn(|cx| reader.poll(cx)), deadline).await {
+        read?;
+    }
+    reader.finish()
+}
+
+struct Reader<B> {
+    body: Body<B>,
+    /// Takes over from `body.read` at the second chunk. Most bodies have one, which is not copied.
+    joined: Vec<u8>,
+    declared: usize,
+    limit: usize,
+}
+
+impl<B: http_body::Body> Reader<B> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Broken>> {
+        for _ in 0..FRAMES_PER_TURN {
+            let frame = match &mut self.body.rest {
+                Some(rest) if !rest.is_end_stream() => ready!(rest.as_mut().poll_frame(cx)),
+                _ => None,
+            };
+            match frame.transpose().map_err(|_| Broken)?.map(http_body::Frame::into_data) {
+                Some(Ok(data)) => self.push(into_bytes(data)),
+                last => {
+                    let trailers = last.and_then(|frame| frame.err()?.into_trailers().ok());
+                    self.body.trailers = trailers.map(Box::new);
+                    self.body.rest = None;
+                }
+            }
+            if self.body.rest.is_none() || !self.body.excess.is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn push(&mut self, chunk: Bytes) {
+        let held = self.body.read.len() + self.joined.len();
+        if chunk.len() > self.limit - held {
+            self.body.excess = chunk;
+        } else if held == 0 {
+            self.body.read = chunk;
+        } else if !chunk.is_empty() {
+            self.joined.extend_from_slice(&std::mem::take(&mut self.body.read));
+            self.joined.extend_from_slice(&chunk);
+        }
+    }
+
+    fn finish(self) -> Result<Body<B>, Broken> {
+        let Self { mut body, joined, declared, .. } = self;
+        if !joined.is_empty() {
+            body.read = joined.into();
+        }
+        if body.is_all_read() && body.read.len() < declared { Err(Broken) } else { Ok(body) }
+    }
+}

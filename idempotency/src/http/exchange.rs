@@ -1,0 +1,144 @@
+//! Takes one request through the engine to the inner service.
+
+use std::sync::Arc;
+
+use http::header::CONTENT_LENGTH;
+use http::request::Parts;
+use http::{Extensions, Request, Response};
+use tower_service::Service;
+
+use super::buffer::{Broken, buffer};
+use super::fingerprint::fingerprint;
+use super::handled::{Handled, Responses};
+use super::rules::Rules;
+use super::{Body, Problem, ProblemKind};
+use crate::engine::{Attempt, Detached};
+use crate::{Context, Format, IdempotencyError, RecordKey};
+
+/// Who is asking, and under which key.
+pub(super) struct Identity {
+    pub(super) key: RecordKey,
+    pub(super) subject: Option<String>,
+}
+
+/// Marks a request that a layer has taken on.
+#[derive(Clone)]
+struct Guard(Arc<Attempt>);
+
+/// The context of the request with these extensions, if a layer guards its route and method.
+///
+/// It gives the attempt, recovery, downstream keys and a SQL store's shared transaction. A request
+/// that came without a key has one too. With the feature `axum`, [`Context`] is an extractor.
+pub fn context(extensions: &Extensions) -> Option<Context> {
+    attempt_of(extensions).cloned().map(Context::for_attempt)
+}
+
+pub(super) fn attempt_of(extensions: &Extensions) -> Option<&Arc<Attempt>> {
+    extensions.get().map(|Guard(attempt)| attempt)
+}
+
+pub(super) async fn guarded<S, B, R>(
+    inner: S,
+    head: Parts,
+    body: B,
+    Identity { key, subject }: Identity,
+    rules: Arc<Rules>,
+) -> Result<Response<Body<R>>, S::Error>
+where
+    S: Service<Request<Body<B>>, Response = Response<R>> + Send + 'static,
+    S::Future: Send,
+    S::Error: Send,
+    B: http_body::Body + Send + 'static,
+    R: http_body::Body + Send + 'static,
+{
+    let body = match read_whole(&head, body, rules.max_request_body).await {
+        Ok(body) => body,
+        Err(problem) => return Ok(refuse(problem, &rules)),
+    };
+    let fingerprint = fingerprint(&head, subject.as_deref(), &body.read, &rules);
+
+    // From here on, a client that goes away cancels nothing.
+    let own_rules = Arc::clone(&rules);
+    let run = Box::pin(async move {
+        let (rules, request) = (&*own_rules, Request::from_parts(head, body));
+        let work = |attempt| handle(inner, request, attempt, rules);
+        let responses = Responses::new(rules);
+        let answer = rules.engine.execute(key, fingerprint, &rules.policy, &responses, work).await;
+        answer.map_or_else(Handled::from, |(handled, _)| handled).respond(rules)
+    });
+    Detached::new(run, Some(&rules.engine)).await
+}
+
+/// Nothing is buffered or recorded, but a handler's shared transaction ends as it would with a key.
+pub(super) async fn keyless<S, B, R>(
+    inner: S,
+    head: Parts,
+    body: B,
+    rules: Arc<Rules>,
+) -> Result<Response<Body<R>>, S::Error>
+where
+    S: Service<Request<Body<B>>, Response = Response<R>>,
+    B: http_body::Body,
+    R: http_body::Body,
+{
+    let request = Request::from_parts(head, Body::unread(body));
+    let work = |attempt| handle(inner, request, attempt, &rules);
+    let answer = rules.engine.execute_keyless(&rules.policy, Handled::took_effect, work).await;
+    answer.map_or_else(Handled::from, |(handled, _)| handled).respond(&rules)
+}
+
+/// Answers a request that never reached the engine, and reports it as the engine would.
+#[cold]
+pub(super) fn refuse<R>(problem: Problem, rules: &Rules) -> Response<Body<R>> {
+    let error = match problem.kind() {
+        ProblemKind::BodyTooLarge | ProblemKind::InvalidRequest => {
+            IdempotencyError::invalid_request
+        }
+        _ => IdempotencyError::invalid_key,
+    };
+    rules.engine.telemetry().refused(&rules.scope, &error(problem.title()));
+    rules.problems.respond(problem).map(Body::from)
+}
+
+async fn read_whole<B: http_body::Body>(
+    head: &Parts,
+    body: B,
+    limit: usize,
+) -> Result<Body<B>, Problem> {
+    let too_large = || {
+        let detail = format!("A request with an idempotency key may have at most {limit} bytes.");
+        Problem::new(ProblemKind::BodyTooLarge, detail)
+    };
+    // A wrapper around the body may have lost its size hint.
+    let declared = head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+    if declared.and_then(|text| text.parse::<u64>().ok()) > Some(limit as u64) {
+        return Err(too_large());
+    }
+    match buffer(body, limit, None).await {
+        Ok(body) if body.is_all_read() => Ok(body),
+        Ok(_) => Err(too_large()),
+        Err(Broken) => Err(IdempotencyError::invalid_request("its body broke off").into()),
+    }
+}
+
+async fn handle<S, B, R>(
+    mut inner: S,
+    mut request: Request<B>,
+    attempt: Arc<Attempt>,
+    rules: &Rules,
+) -> Handled<R, S::Error>
+where
+    S: Service<Request<B>, Response = Response<R>>,
+    R: http_body::Body,
+{
+    request.extensions_mut().insert(Guard(Arc::clone(&attempt)));
+    let run = || async {
+        let handled = match inner.call(request).await {
+            Ok(response) => Handled::of(response, &attempt, rules).await,
+            Err(error) => Handled::failed(error),
+        };
+        if handled.took_effect() { Ok(handled) } else { Err(handled) }
+    };
+    let (Ok(handled) | Err(handled)) = attempt.run_handler(Format::OPAQUE, run).await;
+    handled
+}

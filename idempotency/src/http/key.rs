@@ -1,0 +1,113 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use http::{HeaderMap, HeaderName};
+use sfv::BareItemFromInput;
+use sfv::visitor::Ignored;
+
+use super::{Problem, ProblemKind};
+
+pub(super) const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+
+const MAX_LENGTH: usize = 255;
+
+/// The key that a client sent: 1 to 255 printable ASCII characters.
+///
+/// With the feature `axum` it is an extractor, which answers 400 if the key is missing or invalid.
+/// As an `Option` it refuses only an invalid one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct IdempotencyKey(pub(super) String);
+
+impl IdempotencyKey {
+    /// Reads a header's value, which is an RFC 9651 String or a bare key.
+    ///
+    /// A bare key cannot hold a comma, since that is how a proxy joins two headers into one.
+    ///
+    /// ```
+    /// use idempotency::http::IdempotencyKey;
+    ///
+    /// assert_eq!(IdempotencyKey::parse(r#""order:42""#)?, IdempotencyKey::parse("order:42")?);
+    /// assert!(IdempotencyKey::parse(r#""order:42"#).is_err());
+    /// # Ok::<(), idempotency::http::Problem>(())
+    /// ```
+    pub fn parse(value: impl AsRef<[u8]>) -> Result<Self, Problem> {
+        parse(value.as_ref()).map(|key| Self(key.into_owned()))
+    }
+
+    /// The key in the `Idempotency-Key` header, or `None` if there is no such header.
+    pub fn from_headers(headers: &HeaderMap) -> Result<Option<Self>, Problem> {
+        Ok(find(headers, &HEADER)?.map(|key| Self(key.into_owned())))
+    }
+
+    /// The key, without quotes or escapes.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for IdempotencyKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<IdempotencyKey> for String {
+    fn from(key: IdempotencyKey) -> Self {
+        key.0
+    }
+}
+
+pub(super) fn find<'h>(
+    headers: &'h HeaderMap,
+    name: &HeaderName,
+) -> Result<Option<Cow<'h, str>>, Problem> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (None, _) => Ok(None),
+        (Some(value), None) => parse(value.as_bytes()).map(Some),
+        (Some(_), Some(_)) => Err(invalid("is given more than once")),
+    }
+}
+
+pub(super) fn missing(name: &HeaderName) -> Problem {
+    Problem::new(ProblemKind::MissingKey, format!("This request needs the `{name}` header."))
+}
+
+fn parse(value: &[u8]) -> Result<Cow<'_, str>, Problem> {
+    let value = value.trim_ascii();
+    let key = if value.starts_with(b"\"") { quoted(value)? } else { bare(value)?.into() };
+    match key.len() {
+        _ if key.trim_ascii().is_empty() => Err(invalid("is empty")),
+        ..=MAX_LENGTH => Ok(key),
+        _ => Err(invalid("is longer than 255 characters")),
+    }
+}
+
+fn quoted(value: &[u8]) -> Result<Cow<'_, str>, Problem> {
+    let mut key = None;
+    // RFC 9651 has a recipient ignore the parameters that it does not know.
+    let parsed = sfv::Parser::new(value).parse_item_with_visitor(|item| {
+        key = Some(item);
+        Ignored
+    });
+    match parsed.ok().and(key) {
+        Some(BareItemFromInput::String(Cow::Borrowed(key))) => Ok(key.as_str().into()),
+        Some(BareItemFromInput::String(Cow::Owned(key))) => Ok(String::from(key).into()),
+        _ => Err(invalid("starts with a quote, but is not one RFC 9651 String")),
+    }
+}
+
+fn bare(value: &[u8]) -> Result<&str, Problem> {
+    if value.contains(&b',') {
+        return Err(invalid("is given more than once, or has a comma and is not in quotes"));
+    }
+    str::from_utf8(value)
+        .ok()
+        .filter(|key| key.bytes().all(|byte| matches!(byte, b' '..=b'~')))
+        .ok_or_else(|| invalid("has a character that is not printable ASCII"))
+}
+
+#[cold]
+fn invalid(fault: &str) -> Problem {
+    Problem::new(ProblemKind::InvalidKey, format!("The idempotency key {fault}."))
+}

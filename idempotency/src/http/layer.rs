@@ -1,0 +1,234 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderName, Method, StatusCode};
+
+use super::headers::header_name;
+use super::rules::Rules;
+use super::{Caller, IdempotencyService, Problems};
+use crate::{Fingerprint, Idempotency, Policy, RecordKey};
+
+/// Runs each request once per `Idempotency-Key`, and gives retries the first response.
+///
+/// It is cheap to clone. Every setting can also be made for one [route](Self::route).
+///
+/// ```
+/// use std::time::Duration;
+/// use idempotency::http::{Caller, IdempotencyLayer};
+/// use idempotency::{Idempotency, MemoryStore, Policy};
+///
+/// let idempotency = Idempotency::new(MemoryStore::new());
+/// let layer = IdempotencyLayer::new(idempotency, Caller::header("x-tenant-id"))
+///     .policy(Policy::new().wait(Duration::from_secs(2)))
+///     .route("/accounts/{id}/payouts", |route| route.require_key(true))
+///     .route("/search", |route| route.enabled(false));
+/// ```
+///
+/// A request that passes two of these layers is claimed once, by the outermost that guards it and
+/// finds a key. Only that layer's settings then apply to the record.
+#[derive(Clone)]
+#[must_use]
+pub struct IdempotencyLayer(pub(super) Arc<Rules>);
+
+impl IdempotencyLayer {
+    /// A layer that guards POST, PUT and PATCH requests that have a key, and lets others pass.
+    pub fn new(idempotency: Idempotency, caller: Caller) -> Self {
+        Self(Arc::new(Rules::new(idempotency, caller)))
+    }
+
+    /// Gives the paths that match `pattern` their own settings, and the layer's for the rest.
+    ///
+    /// Write the pattern as on the axum router that the layer is added to: `{id}` matches one
+    /// segment, `{*rest}` all that remain, and the most specific pattern wins.
+    ///
+    /// # Panics
+    ///
+    /// If the pattern is malformed, or conflicts with an earlier one.
+    #[track_caller]
+    pub fn route(
+        self,
+        pattern: &str,
+        configure: impl Fn(Self) -> Self + Send + Sync + 'static,
+    ) -> Self {
+        assert!(pattern.starts_with('/'), "the route {pattern:?} must start with `/`");
+        self.change(|rules| rules.overrides.push((pattern.to_owned(), Arc::new(configure))))
+    }
+
+    /// Whether requests are guarded at all. Turn it off for a route to opt out, or off for the
+    /// layer and on for the routes that opt in.
+    pub fn enabled(self, enabled: bool) -> Self {
+        self.change(|rules| rules.enabled = enabled)
+    }
+
+    /// The methods to guard. The default is POST, PUT and PATCH.
+    pub fn methods(self, methods: impl IntoIterator<Item = Method>) -> Self {
+        self.change(|rules| rules.methods = methods.into_iter().collect())
+    }
+
+    /// Whether a request with no key gets 400. By default it runs, every time it is sent.
+    pub fn require_key(self, required: bool) -> Self {
+        self.change(|rules| rules.require_key = required)
+    }
+
+    /// Replaces the caller, for a route that authenticates in its own way.
+    pub fn caller(self, caller: Caller) -> Self {
+        self.change(|rules| rules.caller = caller)
+    }
+
+    /// The request header that holds the key. The default is `Idempotency-Key`.
+    ///
+    /// # Panics
+    ///
+    /// If `name` is not a header name.
+    #[track_caller]
+    pub fn key_header(self, name: impl AsRef<str>) -> Self {
+        let name = header_name(name.as_ref());
+        self.change(|rules| rules.key_header = name)
+    }
+
+    /// The response header that marks a replay. The default is `Idempotency-Replayed`.
+    ///
+    /// # Panics
+    ///
+    /// If `name` is not a header name.
+    #[track_caller]
+    pub fn replayed_header(self, name: impl AsRef<str>) -> Self {
+        let name = header_name(name.as_ref());
+        self.change(|rules| rules.replayed_header = name)
+    }
+
+    /// The scope of the records, which also labels metrics. The default is `http`.
+    ///
+    /// It is stored format: after a change, a retry of an earlier request runs again.
+    ///
+    /// # Panics
+    ///
+    /// If it breaks the rules of [`RecordKey`].
+    #[track_caller]
+    pub fn scope(self, scope: impl Into<String>) -> Self {
+        let scope = scope.into();
+        if let Err(error) = RecordKey::new(&scope, "key") {
+            panic!("{error}");
+        }
+        self.change(|rules| rules.scope = scope)
+    }
+
+    /// Whether each method and path has keys of its own. By default a key that is reused on
+    /// another endpoint is a mismatch.
+    ///
+    /// It is stored format, like the [scope](Self::scope).
+    pub fn keys_per_endpoint(self, separate: bool) -> Self {
+        self.change(|rules| rules.keys_per_endpoint = separate)
+    }
+
+    /// Overrides the engine's lease, retention, wait and other settings. What `policy` leaves out
+    /// stays as it was.
+    ///
+    /// Its `max_result_size` is the limit on a stored response, headers included.
+    ///
+    /// # Panics
+    ///
+    /// If the engine's builder would refuse one of the values.
+    #[track_caller]
+    pub fn policy(self, policy: Policy) -> Self {
+        if let Err(error) = self.0.engine.max_result_size(&policy) {
+            panic!("{error}");
+        }
+        self.change(|rules| rules.policy = policy.or(rules.policy))
+    }
+
+    /// The largest body, in bytes, of a request with a key. The default is 1 MiB.
+    ///
+    /// The body is held in memory to be fingerprinted. A larger one gets 413.
+    pub fn max_request_body(self, bytes: usize) -> Self {
+        self.change(|rules| rules.max_request_body = bytes)
+    }
+
+    /// How long a response is held back while its body streams. The default is 5 seconds.
+    ///
+    /// Past that, the key is completed without a result and the body streams to its caller.
+    pub fn buffer_timeout(self, timeout: Duration) -> Self {
+        self.change(|rules| rules.buffer_timeout = timeout)
+    }
+
+    /// Narrows the response headers that are stored and replayed.
+    ///
+    /// Whatever `keep` says, `Content-Type` and `Content-Encoding` are kept, while cookies,
+    /// authentication and hop-by-hop headers and values marked sensitive are not.
+    pub fn replay_headers(
+        self,
+        keep: impl Fn(&HeaderName) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.change(|rules| rules.replays_header = Arc::new(keep))
+    }
+
+    /// Chooses the statuses that are stored and replayed. Any other lets an identical retry run.
+    ///
+    /// A shared transaction rolls back before a 4xx or 5xx is stored. A 2xx whose handler opened one
+    /// is committed and stored whatever `store` says, or the client would be told of writes that
+    /// were undone.
+    ///
+    /// ```
+    /// # use idempotency::http::IdempotencyLayer;
+    /// # fn configure(layer: IdempotencyLayer) -> IdempotencyLayer {
+    /// // A declined card stays declined.
+    /// layer.store_statuses(|status| IdempotencyLayer::stores_by_default(status) || status == 402)
+    /// # }
+    /// ```
+    pub fn store_statuses(
+        self,
+        store: impl Fn(StatusCode) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.change(|rules| rules.stores_status = Arc::new(move |&status| store(status)))
+    }
+
+    /// Whether `status` is 2xx, 302 or 303, which are stored unless you
+    /// [choose others](Self::store_statuses).
+    pub fn stores_by_default(status: StatusCode) -> bool {
+        status.is_success() || matches!(status, StatusCode::FOUND | StatusCode::SEE_OTHER)
+    }
+
+    /// Fingerprints bodies your own way, such as a form whose fields come in any order.
+    ///
+    /// Where `fingerprint` gives `None`, JSON counts by value and anything else by its bytes. The
+    /// method, path, query, media type and subject count in either case.
+    pub fn fingerprint_body(
+        self,
+        fingerprint: impl Fn(&Parts, &Bytes) -> Option<Fingerprint> + Send + Sync + 'static,
+    ) -> Self {
+        self.change(|rules| rules.fingerprint_body = Some(Arc::new(fingerprint)))
+    }
+
+    /// Replaces the statuses, documentation link or rendering of problems.
+    pub fn problems(self, problems: Problems) -> Self {
+        self.change(|rules| rules.problems = problems)
+    }
+
+    #[track_caller]
+    fn change(self, change: impl FnOnce(&mut Rules)) -> Self {
+        let mut rules = Arc::unwrap_or_clone(self.0);
+        change(&mut rules);
+        Self(Arc::new(rules.with_routes()))
+    }
+}
+
+impl<S> tower_layer::Layer<S> for IdempotencyLayer {
+    type Service = IdempotencyService<S>;
+
+    fn layer(&self, inner: S) -> IdempotencyService<S> {
+        IdempotencyService { inner, layer: self.clone() }
+    }
+}
+
+impl fmt::Debug for IdempotencyLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IdempotencyLayer")
+            .field("scope", &self.0.scope)
+            .field("caller", &self.0.caller)
+            .field("methods", &self.0.methods)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,72 @@
+use http::StatusCode;
+
+/// Why a request was refused. Each kind has a code that never changes, and a default status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ProblemKind {
+    /// 400: the route requires a key, and there is none.
+    MissingKey,
+    /// 400: the key is empty, too long, malformed or given twice.
+    InvalidKey,
+    /// 400: there is a key, but no [`Caller`](crate::http::Caller) that it belongs to.
+    UnknownCaller,
+    /// 400: the request cannot be fingerprinted, as when its body breaks off.
+    InvalidRequest,
+    /// 413: the request's body is over the limit.
+    BodyTooLarge,
+    /// 422: the key was first used for another request.
+    FingerprintMismatch,
+    /// 409: the original is still running.
+    InProgress,
+    /// 409: the handler ran, but another attempt or an operator had taken the key.
+    LeaseLost,
+    /// 410: the request completed earlier, and its response was not kept.
+    ResultUnavailable,
+    /// 500: an attempt may or may not have taken effect.
+    OutcomeUnknown,
+    /// 503: the store failed. The handler did not run, or its shared transaction was rolled back.
+    Store,
+    /// 503: a newer version of the library wrote the record.
+    UnsupportedRecord,
+    /// 500: two request types use one scope.
+    ScopeClash,
+    /// 500: a handler that needs a guard was reached without one.
+    Unguarded,
+}
+
+impl ProblemKind {
+    /// The problem's `code`. Where an error has the same name, it is that
+    /// [error's code](crate::IdempotencyError::code).
+    pub const fn code(self) -> &'static str {
+        self.row().0
+    }
+
+    pub(super) const fn status(self) -> StatusCode {
+        self.row().1
+    }
+
+    pub(super) const fn title(self) -> &'static str {
+        self.row().2
+    }
+
+    #[rustfmt::skip]
+    const fn row(self) -> (&'static str, StatusCode, &'static str) {
+        use StatusCode as S;
+        match self {
+            Self::MissingKey => ("missing_key", S::BAD_REQUEST, "Idempotency key required"),
+            Self::InvalidKey => ("invalid_key", S::BAD_REQUEST, "Invalid idempotency key"),
+            Self::UnknownCaller => ("unknown_caller", S::BAD_REQUEST, "Unknown caller"),
+            Self::InvalidRequest => ("invalid_request", S::BAD_REQUEST, "Invalid request"),
+            Self::BodyTooLarge => ("body_too_large", S::PAYLOAD_TOO_LARGE, "Request body too large"),
+            Self::FingerprintMismatch => ("fingerprint_mismatch", S::UNPROCESSABLE_ENTITY, "Idempotency key already used"),
+            Self::InProgress => ("in_progress", S::CONFLICT, "Request in progress"),
+            Self::LeaseLost => ("lease_lost", S::CONFLICT, "Request taken over"),
+            Self::ResultUnavailable => ("result_unavailable", S::GONE, "Response no longer available"),
+            Self::OutcomeUnknown => ("outcome_unknown", S::INTERNAL_SERVER_ERROR, "Outcome unknown"),
+            Self::Store => ("store", S::SERVICE_UNAVAILABLE, "Idempotency store unavailable"),
+            Self::UnsupportedRecord => ("unsupported_record", S::SERVICE_UNAVAILABLE, "Record from a newer server"),
+            Self::ScopeClash => ("scope_clash", S::INTERNAL_SERVER_ERROR, "Server misconfigured"),
+            Self::Unguarded => ("unguarded", S::INTERNAL_SERVER_ERROR, "Server misconfigured"),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Decides from its head alone whether a request is guarded, refused or let through.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{Request, Response};
+use tower_service::Service;
+
+use super::exchange::{self, Identity, attempt_of};
+use super::rules::Rules;
+use super::{Body, IdempotencyLayer, Problem, fingerprint, key};
+use crate::RecordKey;
+
+/// The service that an [`IdempotencyLayer`] makes.
+///
+/// It is ready when the inner service is, and a request runs on the very instance that was ready.
+#[derive(Debug, Clone)]
+pub struct IdempotencyService<S> {
+    pub(super) inner: S,
+    pub(super) layer: IdempotencyLayer,
+}
+
+enum Plan {
+    Pass,
+    Keyless,
+    Guard(Identity),
+}
+
+impl<S, B, R> Service<Request<B>> for IdempotencyService<S>
+where
+    S: Service<Request<Body<B>>, Response = Response<R>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Send,
+    B: http_body::Body + Send + 'static,
+    R: http_body::Body + Send + 'static,
+{
+    type Response = Response<Body<R>>;
+    type Error = S::Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (head, body) = request.into_parts();
+        let rules = Arc::clone(self.layer.0.at(head.uri.path()));
+        match plan(&head, &rules) {
+            Ok(Plan::Pass) => {
+                let response = self.inner.call(Request::from_parts(head, Body::unread(body)));
+                Box::pin(async move {
+                    let mut response = response.await?.map(Body::unread);
+                    rules.problems.restyle(&mut response);
+                    Ok(response)
+                })
+            }
+            Ok(Plan::Keyless) => Box::pin(exchange::keyless(self.take_ready(), head, body, rules)),
+            Ok(Plan::Guard(identity)) => {
+                Box::pin(exchange::guarded(self.take_ready(), head, body, identity, rules))
+            }
+            Err(problem) => {
+                // Gives back whatever `poll_ready` reserved.
+                drop(self.take_ready());
+                Box::pin(std::future::ready(Ok(exchange::refuse(problem, &rules))))
+            }
+        }
+    }
+}
+
+impl<S: Clone> IdempotencyService<S> {
+    /// A clone is not ready just because its original is, so the clone is what stays behind.
+    fn take_ready(&mut self) -> S {
+        let clone = self.inner.clone();
+        std::mem::replace(&mut self.inner, clone)
+    }
+}
+
+fn plan(request: &Parts, rules: &Rules) -> Result<Plan, Problem> {
+    if !rules.enabled || !rules.methods.contains(&request.method) {
+        return Ok(Plan::Pass);
+    }
+    let outer = attempt_of(&request.extensions).filter(|attempt| attempt.is_open());
+    if outer.is_some_and(|attempt| attempt.claim().is_some()) {
+        return Ok(Plan::Pass);
+    }
+    let Some(key) = key::find(&request.headers, &rules.key_header)? else {
+        return match outer {
+            _ if rules.require_key => Err(key::missing(&rules.key_header)),
+            Some(_) => Ok(Plan::Pass),
+            None => Ok(Plan::Keyless),
+        };
+    };
+
+    let mut record = RecordKey::builder(&rules.scope);
+    if let Some(tenant) = rules.caller.tenant_of(request)? {
+        record = record.tenant(tenant);
+    }
+    record = record.key(key);
+    if rules.keys_per_endpoint {
+        record = record.key(fingerprint::endpoint(request));
+    }
+    Ok(Plan::Guard(Identity { key: record.build()?, subject: rules.caller.subject_of(request)? }))
+}
