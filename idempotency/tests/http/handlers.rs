@@ -1,0 +1,99 @@
+//! What a handler can reach: the context, the key, and a mediator.
+
+use std::convert::identity;
+
+use axum::Router;
+use axum::routing::{any, post};
+use http::StatusCode;
+use idempotency::http::{IdempotencyKey, ProblemKind, Problems};
+use idempotency::store::State;
+use idempotency::{Context, Handler, IdempotencyError, IdempotentRequest, Mediator};
+
+use crate::support::{App, ask, engine, layer};
+
+#[derive(IdempotentRequest)]
+#[idempotency(scope = "charge", output = String)]
+struct Charge {
+    #[idempotency(key)]
+    key: IdempotencyKey,
+    amount: String,
+}
+
+struct Payments;
+
+impl Handler<Charge> for Payments {
+    async fn handle(&self, charge: Charge, _: &mut Context) -> Result<String, IdempotencyError> {
+        Ok(format!("charged {}", charge.amount))
+    }
+}
+
+fn mediated() -> Router {
+    let mediator = Mediator::new(Payments, engine());
+    let charge = move |key, amount| async move { mediator.send(Charge { key, amount }).await };
+    Router::new().route("/payments", post(charge))
+}
+
+#[tokio::test]
+async fn the_downstream_key_is_the_same_on_every_attempt_at_one_request() {
+    let app = App::new(identity, async |run| {
+        (StatusCode::BAD_GATEWAY, run.context().downstream_key("gateway").to_string())
+    });
+    let first = app.send(ask()).await.body;
+    assert_eq!(app.send(ask()).await.body, first);
+    assert_ne!(app.send(ask().key("other")).await.body, first);
+    assert_ne!(app.send(ask().keyless()).await.body, app.send(ask().keyless()).await.body);
+}
+
+#[tokio::test]
+async fn the_context_is_there_with_or_without_a_key_but_not_on_an_unguarded_method() {
+    let router = Router::new()
+        .route("/payments", any(async |cx: Context| cx.attempt().to_string()))
+        .route("/maybe", any(async |cx: Option<Context>| cx.is_some().to_string()))
+        .layer(layer(&engine()));
+    ask().to(&router).await.assert_fresh("1");
+    ask().keyless().to(&router).await.assert_fresh("1");
+    ask().method("GET").to(&router).await.assert_problem(500, "unguarded");
+    ask().method("GET").uri("/maybe").to(&router).await.assert_fresh("false");
+}
+
+#[tokio::test]
+async fn a_handler_with_a_mediator_and_no_layer_answers_as_the_layer_would() {
+    let router = mediated();
+    ask().body("5").to(&router).await.assert_fresh("charged 5");
+    ask().key("\"k\"").body("6").to(&router).await.assert_problem(422, "fingerprint_mismatch");
+    ask().keyless().to(&router).await.assert_problem(400, "missing_key");
+    ask().key("\"k").to(&router).await.assert_problem(400, "invalid_key");
+}
+
+#[tokio::test]
+async fn a_layer_restyles_the_problems_of_its_handlers() {
+    let problems = Problems::new().status(ProblemKind::FingerprintMismatch, StatusCode::CONFLICT);
+    let router = mediated().layer(layer(&engine()).enabled(false).problems(problems));
+    ask().body("5").to(&router).await;
+    let reply = ask().body("6").to(&router).await;
+    reply.assert_problem(409, "fingerprint_mismatch");
+    assert_eq!(reply.headers["content-length"], reply.body.len().to_string());
+}
+
+#[tokio::test]
+async fn the_key_extractor_follows_the_layers_header_and_can_be_optional() {
+    let show = async |key: Option<IdempotencyKey>| key.map_or("none".to_owned(), String::from);
+    let router = Router::new().route("/payments", post(show));
+    ask().keyless().to(&router).await.assert_fresh("none");
+    ask().key("").to(&router).await.assert_problem(400, "invalid_key");
+
+    let router = router.layer(layer(&engine()).key_header("request-id").keys_per_endpoint(true));
+    ask().header("request-id", "\"r 1\"").to(&router).await.assert_fresh("r 1");
+}
+
+#[tokio::test]
+async fn a_handlers_idempotency_error_is_never_stored_and_passes_its_doubt_on() {
+    for (error, state) in [
+        (IdempotencyError::in_progress(std::time::Duration::ZERO), State::Released),
+        (IdempotencyError::lease_lost(), State::Abandoned),
+    ] {
+        let app = App::new(|layer| layer.store_statuses(|_| true), |_| async { error });
+        assert_eq!(app.send(ask()).await.status, 409);
+        assert_eq!(app.only_record().await.state(), state);
+    }
+}

@@ -1,0 +1,80 @@
+//! Records outlive releases, so nothing that these tests pin may change.
+
+use std::convert::identity;
+
+use http::StatusCode;
+use idempotency::Store;
+use idempotency::http::Caller;
+use idempotency::store::{ResultKind, Settlement, StoredResult};
+
+use crate::support::{App, Reply, ask};
+
+// Both come from `sha256sum`, given the text that `docs/http.md` specifies.
+const OF_JSON: &str = "a357b957215127120bd729d05c023c520a343d8c404cacfc92ee83f0010b69ac";
+const OF_BYTES: &str = "386620d349427a3154e39325638403889727aa705aba0bf1b3eab398794c3aa8";
+
+#[tokio::test]
+async fn fingerprints_are_as_specified() {
+    let app = App::counting(|layer| layer.caller(Caller::shared().subject(|_| Some("ada"))));
+    app.send(ask().uri("/payments?expand=fees").json(r#"{"currency": "USD", "amount": 99.95}"#))
+        .await;
+    assert_eq!(app.only_record().await.entry.fingerprint.to_string(), OF_JSON);
+
+    let app = App::counting(identity);
+    app.send(ask().method("PUT").uri("/notes/1").body("hello")).await;
+    assert_eq!(app.only_record().await.entry.fingerprint.to_string(), OF_BYTES);
+}
+
+#[tokio::test]
+async fn a_record_is_named_and_its_response_encoded_as_specified() {
+    let app = App::new(
+        |layer| layer.keys_per_endpoint(true),
+        async |_| (StatusCode::CREATED, [("content-type", "a/b")], &b"\xff"[..]),
+    );
+    app.send(ask()).await;
+    let record = app.only_record().await;
+    assert_eq!(record.key.to_stored(), ["http", "acme", "k\u{1f}POST /payments"]);
+
+    let result = record.entry.result.unwrap();
+    let parts = result.parts().unwrap();
+    assert_eq!((parts.kind, parts.codec), (ResultKind::Output, "http-msgpack"));
+    let expected =
+        b"\x83\xa6status\xcc\xc9\xa7headers\x91\x92\xaccontent-type\xa3a/b\xa4body\xc4\x01\xff";
+    assert_eq!(parts.body, expected);
+}
+
+/// The answer to a retry, after an operator has completed an attempt in doubt with this result.
+async fn settled_with(codec: &str, result: &[u8]) -> Reply {
+    let app = App::new(identity, async |_| StatusCode::BAD_GATEWAY);
+    app.send(ask()).await;
+    let ruling = Settlement::Complete(StoredResult::new(ResultKind::Output, codec, result));
+    assert!(app.store.settle(&app.only_record().await, &ruling).await.unwrap().is_applied());
+    app.send(ask()).await
+}
+
+#[tokio::test]
+async fn a_response_that_an_operator_wrote_replays() {
+    let json =
+        serde_json::json!({"status": 201, "headers": [["Location", "/1"]], "body": "\"é\"\n"});
+    let packed = rmp_serde::to_vec(&json).unwrap();
+    for (codec, result) in [("json", json.to_string().as_bytes()), ("msgpack", &packed)] {
+        let reply = settled_with(codec, result).await;
+        reply.assert_replay("\"é\"\n");
+        assert_eq!(reply.status, 201);
+        assert_eq!(reply.headers["location"], "/1");
+    }
+    settled_with("json", br#"{"status": 204, "later": 1}"#).await.assert_replay("");
+}
+
+#[tokio::test]
+async fn a_result_that_is_no_response_is_unavailable() {
+    for (codec, result) in [
+        ("http-msgpack", &b"\x83\xa6status"[..]),
+        ("http-msgpack", b"\x82\xa6status\xcc\xc8\xa7headers\xdd\xff\xff\xff\xff"),
+        ("json", br#"{"status": 42}"#),
+        ("json", br#"{"status": 200, "headers": [["a", "b\r\nc: d"]]}"#),
+        ("protobuf", b""),
+    ] {
+        settled_with(codec, result).await.assert_problem(410, "result_unavailable");
+    }
+}
