@@ -10,8 +10,10 @@ use idempotency::{Idempotency, MemoryStore, OnAbandoned, Policy, Store};
 
 use crate::support::{App, Gate, Run, ask, broken_body, layer};
 
+type Answer = fn(Run) -> Response;
+
 /// Answers with `first`, and after that with what the context says.
-fn failing_once(policy: Policy, first: fn(Run) -> Response) -> App {
+fn failing_once(policy: Policy, first: Answer) -> App {
     App::new(
         |layer| layer.policy(policy),
         move |run| async move {
@@ -35,7 +37,7 @@ async fn after_a_4xx_the_same_request_runs_again_and_a_corrected_one_needs_a_new
 
 #[tokio::test]
 async fn a_5xx_a_broken_body_and_the_handlers_own_word_each_leave_doubt() {
-    let doubts: [(fn(Run) -> Response, u16); 3] = [
+    let doubts: [(Answer, u16); 3] = [
         (|_| StatusCode::BAD_GATEWAY.into_response(), 502),
         (|_| broken_body().into_response(), 500),
         (
