@@ -37,7 +37,7 @@ from_debian() {
 }
 
 unpack_debian() {
-    local package=$1 target=$2 log=$cache/$1.log missing archive
+    local package=$1 target=$2 log=$cache/$1.log missing
     command -v apt-get >/dev/null || fail "$package is missing, and there is no apt-get to fetch it"
     # Package lists of our own: the system's may be stale or absent, and only root could renew them.
     local apt=(apt-get -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$cache/apt" -o Debug::NoLocking=1)
@@ -48,6 +48,11 @@ unpack_debian() {
             missing=$("${apt[@]}" --simulate --no-install-recommends install "$package" | awk '/^Inst/ { print $2 }') &&
             xargs "${apt[@]}" download <<<"$missing"
     } >"$log" 2>&1 || fail "apt-get could not fetch $package: see $log"
+    extract_archives
+}
+
+extract_archives() {
+    local archive
     for archive in *.deb; do
         dpkg-deb --extract "$archive" .
         rm "$archive"

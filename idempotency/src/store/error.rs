@@ -7,7 +7,7 @@ use crate::BoxError;
 /// A store's report that it could not answer. The call may or may not have taken effect.
 ///
 /// It displays as its cause, which must not hold a password, a key or a result.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct StoreError {
     kind: StoreErrorKind,
     cause: Arc<dyn Error + Send + Sync>,
@@ -61,6 +61,16 @@ impl StoreError {
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.cause.fmt(f)
+    }
+}
+
+// A driver's own `Debug` can quote the failing row, with its key and its result.
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreError")
+            .field("kind", &self.kind)
+            .field("cause", &self.cause.to_string())
+            .finish()
     }
 }
 
