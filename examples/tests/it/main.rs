@@ -1,6 +1,10 @@
 //! Runs each example as its reader would, and checks what it prints.
 
 mod ledger;
+#[cfg(feature = "nats")]
+mod on_nats;
+#[cfg(feature = "provider")]
+mod payment;
 mod tour;
 
 use std::process::Command;

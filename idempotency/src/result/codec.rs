@@ -6,7 +6,8 @@ use crate::BoxError;
 /// Turns a result into bytes and back.
 ///
 /// Each record names its codec. After a request changes codec, its records in [`MessagePack`] and
-/// [`Json`] still replay; those in any other give `ResultUnavailable`.
+/// [`Json`] still replay; those in any other give `ResultUnavailable`. That is why a result needs
+/// `Serialize` and `DeserializeOwned` even with a codec of your own.
 ///
 /// ```
 /// use idempotency::{BoxError, Codec};
