@@ -5,6 +5,8 @@ mod ledger;
 mod on_nats;
 #[cfg(feature = "provider")]
 mod payment;
+#[cfg(unix)]
+mod payments_api;
 mod tour;
 
 use std::process::Command;

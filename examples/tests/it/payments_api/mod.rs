@@ -1,0 +1,3 @@
+mod server;
+mod two_processes;
+mod walk_through;

@@ -1,0 +1,3 @@
+//! Tests that need several of the crates at once.
+
+mod http_transaction;
