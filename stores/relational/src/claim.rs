@@ -1,6 +1,6 @@
 //! The steps of the protocol, each on one session.
 
-use idempotency::store::{Answer, Claim, Decision, Entry, Grant, State};
+use idempotency::store::{Answer, Claim, Decision, Entry, Grant, State, StoreError};
 use idempotency::{RecordId, RecordKey};
 
 use crate::params::Params;
@@ -126,6 +126,14 @@ async fn probe(
     match rows {
         Err(error) if error.fault() == Fault::Busy => Ok(Write::Locked),
         rows => rows.map(matched),
+    }
+}
+
+/// Makes an answer of a statement's refusal to wait for another transaction's write.
+pub(crate) fn locked_if_held(error: SqlError) -> Result<Answer, StoreError> {
+    match error.fault() {
+        Fault::Held => Ok(Answer::Locked),
+        _ => Err(error.into()),
     }
 }
 

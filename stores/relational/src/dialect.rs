@@ -7,6 +7,7 @@
 /// |---|---|
 /// | `{table}`, `{migrations}` | The two tables, quoted and with any schema |
 /// | `{index}` | The index that purging uses, quoted and with no schema |
+/// | `{schema_index}` | The same, with any schema |
 /// | `{name}`, `{schema}` | The parts of the table's name, bare. `{schema}` may be empty. |
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -28,6 +29,8 @@ pub struct Dialect {
     pub quotes: [char; 2],
     /// Whether a transaction locks the whole database rather than rows. `probe` is then a write.
     pub single_writer: bool,
+    /// Whether names are written in capitals, for a database that folds unquoted ones to those.
+    pub upper_case: bool,
 }
 
 impl Dialect {
@@ -45,6 +48,7 @@ impl Dialect {
             placeholders,
             quotes: ['"', '"'],
             single_writer: false,
+            upper_case: false,
         }
     }
 }

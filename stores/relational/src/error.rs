@@ -11,6 +11,9 @@ pub enum Fault {
     Conflict,
     /// A lock was not granted in time, and nothing was written.
     Busy,
+    /// Another transaction has written the record and not ended, and the statement would not wait
+    /// for it. A claim answers `Locked`.
+    Held,
     /// The table does not exist.
     MissingTable,
     /// The connection or the server failed, and may be back soon.
@@ -31,7 +34,9 @@ impl SqlError {
     /// The error `cause`, which must not display a password or a bound value.
     pub fn new(fault: Fault, cause: impl Into<BoxError>) -> Self {
         let error = match fault {
-            Fault::Conflict | Fault::Busy | Fault::Transient => StoreError::transient(cause),
+            Fault::Conflict | Fault::Busy | Fault::Held | Fault::Transient => {
+                StoreError::transient(cause)
+            }
             Fault::MissingTable => StoreError::permanent(MissingTable(cause.into())),
             Fault::Duplicate | Fault::Permanent => StoreError::permanent(cause),
         };

@@ -153,9 +153,11 @@ fn all_sections(dialect: &Dialect, table: &Table) -> BTreeMap<&'static str, Stri
         ("table", format!("{schema}{}", quoted(""))),
         ("migrations", format!("{schema}{}", quoted("_migrations"))),
         ("index", quoted("_purge")),
+        ("schema_index", format!("{schema}{}", quoted("_purge"))),
         ("name", table.name().to_owned()),
         ("schema", table.schema().unwrap_or_default().to_owned()),
-    ];
+    ]
+    .map(|(section, name)| (section, if dialect.upper_case { name.to_uppercase() } else { name }));
     sections(STANDARD).chain(sections(dialect.statements)).chain(names).collect()
 }
 

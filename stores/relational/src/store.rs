@@ -7,7 +7,7 @@ use idempotency::store::{
     Store, StoreError, StoreIdentity, StoredResult, async_trait,
 };
 
-use crate::claim::{Write, acquire, change, plain_answer, read, reserve, write};
+use crate::claim::{Write, acquire, change, locked_if_held, plain_answer, read, reserve, write};
 use crate::params::Params;
 use crate::retry::{Tries, past_conflicts};
 use crate::turns::{Locks, Turns};
@@ -106,7 +106,8 @@ impl<D: Driver> Store for Relational<D> {
         let mut tries = Tries::for_contention();
         loop {
             let may_write = turn.is_ours();
-            match past_conflicts(|| self.look(claim, may_write)).await? {
+            let look = past_conflicts(|| self.look(claim, may_write)).await;
+            match look.or_else(|error| locked_if_held(error).map(Look::Answered))? {
                 Look::Answered(answer) => return Ok(answer),
                 Look::OutOfTurn => turn.wait().await,
                 Look::Contended => {

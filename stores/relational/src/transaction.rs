@@ -9,7 +9,7 @@ use idempotency::store::{
 };
 use idempotency::{Context, IdempotencyError};
 
-use crate::claim::{acquire, plain_answer, read, reserve};
+use crate::claim::{acquire, locked_if_held, plain_answer, read, reserve};
 use crate::params::Params;
 use crate::retry::Tries;
 use crate::turns::LockNote;
@@ -122,13 +122,8 @@ pub struct Enlisted<'a, S> {
     store: StoreIdentity,
 }
 
-#[async_trait]
-impl<S: Session> CallerTransaction for Enlisted<'_, S> {
-    fn store(&self) -> StoreIdentity {
-        self.store
-    }
-
-    async fn claim(&mut self, claim: &Claim) -> Result<Answer, StoreError> {
+impl<S: Session> Enlisted<'_, S> {
+    async fn try_claim(&mut self, claim: &Claim) -> Result<Answer, SqlError> {
         let Self { session, sql, .. } = self;
         if let Some(answer) = reserve(session, claim).await? {
             return Ok(answer);
@@ -145,6 +140,17 @@ impl<S: Session> CallerTransaction for Enlisted<'_, S> {
                 None => return Ok(Answer::Locked),
             }
         }
+    }
+}
+
+#[async_trait]
+impl<S: Session> CallerTransaction for Enlisted<'_, S> {
+    fn store(&self) -> StoreIdentity {
+        self.store
+    }
+
+    async fn claim(&mut self, claim: &Claim) -> Result<Answer, StoreError> {
+        self.try_claim(claim).await.or_else(locked_if_held)
     }
 
     async fn complete(
