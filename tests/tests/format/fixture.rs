@@ -1,0 +1,127 @@
+//! Loads a file under `fixtures/` with the bare driver, and then opens it as an application would.
+
+use std::sync::Arc;
+
+use idempotency::{RecordId, Store};
+use idempotency_redis::redis;
+use sqlx::{AssertSqlSafe, Connection, MySqlConnection, PgConnection, SqliteConnection};
+use tempfile::TempDir;
+
+const TABLE: &str = "idempotency_records";
+
+pub(crate) struct Fixture {
+    pub(crate) store: Arc<dyn Store>,
+    place: Place,
+}
+
+enum Place {
+    Sqlite(SqliteConnection, #[expect(dead_code, reason = "it holds the file")] TempDir),
+    Postgres(PgConnection, String),
+    MySql(MySqlConnection, String),
+    Redis(redis::Connection, String),
+}
+
+impl Fixture {
+    /// The file is the test's own, so the table keeps its default name.
+    pub(crate) async fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite:{}/records.db", folder.path().display());
+        let connection = SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap();
+        let mut place = Place::Sqlite(connection, folder);
+        place.sql(include_str!("fixtures/sqlite.sql")).await;
+        Self::connect(&url, place).await
+    }
+
+    pub(crate) async fn postgres() -> Self {
+        let (url, table) = (server_url("POSTGRES"), unique());
+        let mut place = Place::Postgres(PgConnection::connect(&url).await.unwrap(), table.clone());
+        place.sql(include_str!("fixtures/postgres.sql")).await;
+        Self::connect(&with_parameter(&url, "table", &table), place).await
+    }
+
+    pub(crate) async fn mysql(server: &str) -> Self {
+        let (url, table) = (server_url(server), unique());
+        let mut place = Place::MySql(MySqlConnection::connect(&url).await.unwrap(), table.clone());
+        place.sql(include_str!("fixtures/mysql.sql")).await;
+        Self::connect(&with_parameter(&url, "table", &table), place).await
+    }
+
+    pub(crate) async fn redis(server: &str) -> Self {
+        let (url, prefix) = (server_url(server), unique());
+        let mut connection = redis::Client::open(&*url).unwrap().get_connection().unwrap();
+        for (id, expiry, value) in redis_records() {
+            let mut set = redis::cmd("SET");
+            set.arg(redis_key(&prefix, &id)).arg(value).arg("PXAT").arg(expiry);
+            set.exec(&mut connection).unwrap();
+        }
+        let url = with_parameter(&url, "prefix", &prefix);
+        Self::connect(&url, Place::Redis(connection, prefix)).await
+    }
+
+    async fn connect(url: &str, place: Place) -> Self {
+        Self { store: idempotency_stores::connect(url).await.unwrap(), place }
+    }
+
+    /// Writes a state's code as only a newer release would.
+    pub(crate) async fn set_state(&mut self, key: &idempotency::RecordKey, code: u8) {
+        if let Place::Redis(connection, prefix) = &mut self.place {
+            let mut set = redis::cmd("SETRANGE");
+            set.arg(redis_key(prefix, key.id())).arg(1).arg(&[code][..]).exec(connection).unwrap();
+        } else {
+            let [_, _, key] = key.to_stored();
+            let update = format!("UPDATE {TABLE} SET state = {code} WHERE request_key = '{key}'");
+            self.place.sql(&update).await;
+        }
+    }
+
+    /// The records would otherwise stay on the server for a century.
+    pub(crate) async fn remove(mut self) {
+        match &mut self.place {
+            Place::Sqlite(..) => {}
+            Place::Redis(connection, prefix) => {
+                let keys: Vec<_> = redis_records().map(|(id, ..)| redis_key(prefix, &id)).collect();
+                redis::cmd("DEL").arg(keys).exec(connection).unwrap();
+            }
+            sql => sql.sql(&format!("DROP TABLE {TABLE}, {TABLE}_migrations")).await,
+        }
+    }
+}
+
+impl Place {
+    async fn sql(&mut self, script: &str) {
+        let on = |table: &str| sqlx::raw_sql(AssertSqlSafe(script.replace(TABLE, table)));
+        match self {
+            Self::Sqlite(connection, _) => _ = on(TABLE).execute(connection).await.unwrap(),
+            Self::Postgres(connection, table) => _ = on(table).execute(connection).await.unwrap(),
+            Self::MySql(connection, table) => _ = on(table).execute(connection).await.unwrap(),
+            Self::Redis(..) => unreachable!("Redis takes no SQL"),
+        }
+    }
+}
+
+fn redis_records() -> impl Iterator<Item = (RecordId, &'static str, Vec<u8>)> {
+    let records = include_str!("fixtures/redis.txt").split("\n\n").skip(1);
+    records.map(|record| {
+        let lines = record.lines().filter(|line| !line.starts_with('#'));
+        let mut words = lines.flat_map(str::split_whitespace);
+        let (id, expiry) = (words.next().unwrap().parse().unwrap(), words.next().unwrap());
+        (id, expiry, base16ct::lower::decode_vec(words.collect::<String>()).unwrap())
+    })
+}
+
+pub(crate) fn redis_key(prefix: &str, id: &RecordId) -> Vec<u8> {
+    [prefix.as_bytes(), id.as_bytes()].concat()
+}
+
+pub(crate) fn server_url(server: &str) -> String {
+    let variable = format!("IDEMPOTENCY_TEST_{server}_URL");
+    std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set: run tests/run"))
+}
+
+fn with_parameter(url: &str, name: &str, value: &str) -> String {
+    format!("{url}{}{name}={value}", if url.contains('?') { '&' } else { '?' })
+}
+
+pub(crate) fn unique() -> String {
+    format!("format_{:016x}", fastrand::u64(..))
+}

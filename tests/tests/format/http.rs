@@ -1,0 +1,74 @@
+//! The record id and the fingerprint that the HTTP layer gives a request.
+
+use std::convert::identity;
+
+use axum::Router;
+use axum::body::Body;
+use axum::http::Request;
+use axum::http::request::Builder;
+use idempotency::http::{Caller, IdempotencyLayer};
+use idempotency::store::Query;
+use idempotency::{Fingerprint, Idempotency, MemoryStore, Store};
+use tower::ServiceExt;
+
+use crate::golden::Golden;
+
+type Settings = fn(IdempotencyLayer) -> IdempotencyLayer;
+
+fn post(uri: &str) -> Builder {
+    Request::post(uri).header("idempotency-key", "k")
+}
+
+fn of_type(media_type: &str) -> Builder {
+    post("/").header("content-type", media_type)
+}
+
+#[tokio::test]
+async fn every_kind_of_request_keeps_its_record_id_and_fingerprint() {
+    let mut golden = Golden::new(include_str!("golden/http.txt"));
+    let mut check = async |name, settings: Settings, head: Builder, body: &'static str| {
+        let store = MemoryStore::new();
+        let layer = IdempotencyLayer::new(Idempotency::new(store.clone()), Caller::shared());
+        let app = Router::new().fallback(async || ()).layer(settings(layer));
+        app.oneshot(head.body(Body::from(body)).unwrap()).await.unwrap();
+        let record = store.list(&Query::default()).await.unwrap().records.pop().expect(name);
+        assert_eq!(record.entry.fingerprint.version(), 1);
+        golden.line(name, &[record.key.id().as_bytes(), record.entry.fingerprint.digest()]);
+    };
+
+    check("empty", identity, post("/"), "").await;
+    check("uri", identity, post("/a%2fb/../C?z=1&a=%41").method("PATCH"), "").await;
+
+    let json = || of_type("application/json");
+    // "a!" sorts before "a", since the closing quote counts.
+    let members = r#"{ "b": [], "a": { "y": {}, "x": null }, "a!": [true, false] }"#;
+    check("json_members", identity, json(), members).await;
+    let strings = r#"["\u0041\/\u00e9\uD83D\uDCB3", "\u0022\\\u0008\t\n\f\r\u001F\u007f"]"#;
+    check("json_strings", identity, json(), strings).await;
+    let numbers = "[0, -0.0e5, 100, 1.00E+2, -0.0250, 12345678901234567890123, \
+                   1.0E99999999999999999999]";
+    check("json_numbers", identity, json(), numbers).await;
+    let suffixed = of_type("Application/Merge-Patch+JSON ; charset=utf-8");
+    check("json_suffix", identity, suffixed, "{ }").await;
+    check("json_malformed", identity, json(), r#"{ "a": "#).await;
+    check("json_repeated", identity, json(), r#"{"a": 1, "a": 2}"#).await;
+    check("json_as_text", identity, of_type("text/plain"), "{ }").await;
+
+    let custom: Settings =
+        |layer| layer.fingerprint_body(|_, _| Some(Fingerprint::of_bytes("own")));
+    check("custom", custom, post("/"), "ignored").await;
+    let subject: Settings = |layer| layer.caller(Caller::shared().subject(|_| Some("Åsa\n")));
+    check("subject", subject, post("/"), "").await;
+
+    let scoped: Settings = |layer| layer.scope("api").caller(Caller::header("x-tenant"));
+    let quoted = Request::post("/").header("idempotency-key", r#""a,\"b\"";p=1"#);
+    check("scope_and_quoted_key", scoped, quoted.header("x-tenant", "acme"), "").await;
+    let by_token: Settings = |layer| layer.caller(Caller::header("authorization"));
+    check("credential", by_token, post("/").header("authorization", "Bearer t"), "").await;
+    let by_cookie: Settings = |layer| layer.caller(Caller::header("cookie"));
+    check("cookies", by_cookie, post("/").header("cookie", "a=1").header("cookie", "b=2"), "")
+        .await;
+    let long = post(&format!("/{}", "x".repeat(250)));
+    check("long_endpoint", |layer| layer.keys_per_endpoint(true), long, "").await;
+    golden.end();
+}
