@@ -17,6 +17,7 @@
 //!
 //! The feature `tls` adds encryption to each of them.
 
+mod schema;
 mod scheme;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub use idempotency_sqlx::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use idempotency_sqlx::SqliteStore;
 
+pub use self::schema::schema_sql;
 use self::scheme::Kind;
 
 /// The store at `url`, with its schema created or upgraded.
