@@ -1,0 +1,73 @@
+//! The commands that only read.
+
+use std::io::{self, ErrorKind};
+
+use futures_util::TryStreamExt;
+use idempotency::http::Caller;
+use idempotency::store::Query;
+use idempotency_admin::{Stats, pages};
+use idempotency_stores::open;
+use serde_json::json;
+
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::options::Name;
+use crate::view::{CountsView, RecordView, stats_lines};
+
+pub(crate) async fn show(
+    url: &str,
+    name: &Name,
+    with_result: bool,
+    console: Console,
+) -> Result<(), Failure> {
+    let id = name.id()?;
+    let record = open(url).await?.get(&id).await?.ok_or(Failure::Absent)?;
+    let view = RecordView::new(&record);
+    let view = if with_result { view.with_result() } else { view };
+    Ok(console.answer([&view], || view.lines())?)
+}
+
+pub(crate) async fn list(
+    url: &str,
+    query: Query,
+    limit: Option<usize>,
+    console: Console,
+) -> Result<(), Failure> {
+    let store = open(url).await?;
+    let (mut pages, mut table) = (pages(&*store, query), RecordView::table());
+    let (mut listed, limit) = (0, limit.unwrap_or(usize::MAX));
+    while listed < limit
+        && let Some(page) = pages.try_next().await?
+    {
+        let views: Vec<_> = page.iter().take(limit - listed).map(RecordView::new).collect();
+        listed += views.len();
+        match console.answer(&views, || table.lines(views.iter().map(RecordView::row))) {
+            // A reader such as `head` has had enough.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+            written => written?,
+        }
+    }
+    if listed == 0 {
+        console.tell("No records.");
+    }
+    Ok(())
+}
+
+pub(crate) async fn stats(url: &str, query: Query, console: Console) -> Result<(), Failure> {
+    let stats = Stats::gather(&*open(url).await?, query).await?;
+    Ok(console.answer(stats.scopes().map(CountsView::new), || stats_lines(&stats))?)
+}
+
+/// The credential is not an argument, which other users and the shell's history would see.
+pub(crate) fn hash(console: Console) -> Result<(), Failure> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    // The layer trims a header's value too.
+    let credential = line.trim_start_matches('\u{feff}').trim_ascii();
+    if credential.is_empty() {
+        let advice = "give the header's whole value, such as `Bearer abc`, on standard input";
+        return Err(Failure::Usage(advice.into()));
+    }
+    let tenant = Caller::hash(credential);
+    Ok(console.answer([json!({ "tenant": tenant })], || [&tenant])?)
+}

@@ -1,0 +1,97 @@
+//! The commands about a store as a whole.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use idempotency::Idempotency;
+use idempotency::store::{Finding, Query, Severity, Store};
+use idempotency_admin::pages;
+use idempotency_stores::{connect, open, schema_sql};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
+
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::options::Purge;
+use crate::text::records;
+
+/// No request is waiting, and the batch may be a large one.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(crate) async fn migrate(url: &str, console: Console) -> Result<(), Failure> {
+    let kind = connect(url).await?.kind();
+    let object = json!({ "store": kind, "outcome": "current" });
+    Ok(console.answer([object], || [format!("the {kind} store is up to date")])?)
+}
+
+pub(crate) fn schema(dialect: &str, table: Option<&str>, console: Console) -> Result<(), Failure> {
+    let sql = schema_sql(dialect, table).map_err(|error| Failure::Usage(error.to_string()))?;
+    Ok(console.answer([json!({ "dialect": dialect, "sql": sql })], || sql.lines())?)
+}
+
+pub(crate) async fn check(url: &str, console: Console) -> Result<(), Failure> {
+    let findings = open(url).await?.check().await?;
+    let object = |Finding { severity, check, problem, fix, .. }: &Finding| {
+        let severity = severity.to_string();
+        json!({ "severity": severity, "check": check, "problem": problem, "fix": fix })
+    };
+    let lines = |Finding { severity, check, problem, fix, .. }: &Finding| {
+        [format!("{severity:<9}{check}: {problem}"), format!("{:<9}Fix: {fix}", "")]
+    };
+    console.answer(findings.iter().map(object), || {
+        let passed = findings.is_empty().then(|| "ok: nothing weakens the guarantee".to_owned());
+        findings.iter().flat_map(lines).chain(passed)
+    })?;
+    if findings.iter().any(|finding| finding.severity >= Severity::Danger) {
+        return Err(Failure::Danger);
+    }
+    Ok(())
+}
+
+pub(crate) async fn purge(url: &str, options: Purge, console: Console) -> Result<(), Failure> {
+    let store = open(url).await?;
+    console.confirm(
+        "This deletes every record that is past its retention. They already count as absent.",
+        options.yes,
+    )?;
+    let bar = if io::stderr().is_terminal() && !options.no_progress {
+        progress_bar(count_expired(&*store).await?)
+    } else {
+        ProgressBar::hidden()
+    };
+
+    let engine = Idempotency::builder(store).store_timeout(BATCH_TIMEOUT).build();
+    let purger = engine.expect("the timeout is valid").purger().batch_size(options.batch_size);
+    while let batch @ 1.. = purger.purge_batch().await? {
+        bar.inc(batch);
+    }
+    let purged = bar.position();
+    bar.abandon();
+    Ok(console.answer([json!({ "purged": purged })], || [format!("purged {}", records(purged))])?)
+}
+
+async fn count_expired(store: &dyn Store) -> Result<u64, Failure> {
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style("{spinner} counting: {human_pos} records read"))
+        .with_finish(ProgressFinish::AndClear);
+    let mut query = Query::default();
+    query.include_expired = true;
+    let (mut expired, mut pages) = (0, pages(store, query));
+    while let Some(page) = pages.try_next().await? {
+        expired += page.iter().filter(|record| record.is_expired()).count() as u64;
+        spinner.inc(page.len() as u64);
+    }
+    Ok(expired)
+}
+
+/// It stays on the screen after an error, to say how far the purge got.
+fn progress_bar(length: u64) -> ProgressBar {
+    ProgressBar::new(length)
+        .with_style(style("{wide_bar} {human_pos}/{human_len} records, {eta} left"))
+        .with_finish(ProgressFinish::Abandon)
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
