@@ -14,6 +14,9 @@ use crate::store::{ResultKind, StoredResult};
 
 const CODEC: &str = "http-msgpack";
 
+/// Unknown keys are skipped by recursion, and the decoder's own limit can overflow a thread's stack.
+const MAX_DEPTH: usize = 32;
+
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     status: u16,
@@ -69,12 +72,18 @@ pub(super) fn decode<B>(result: &StoredResult) -> Result<Response<Body<B>>, Idem
     let parts = result.parts()?;
     let stored = match parts.codec {
         // An operator who settles a record by hand writes with one of the built-in codecs.
-        CODEC | "msgpack" => rmp_serde::from_slice(parts.body).ok(),
+        CODEC | "msgpack" => unpack(parts.body),
         "json" => serde_json::from_slice(parts.body).ok(),
         _ => None,
     };
     let whole = Bytes::from_owner(Shared(result.clone()));
     stored.and_then(|stored| respond(stored, &whole)).ok_or(IdempotencyError::ResultUnavailable)
+}
+
+fn unpack(bytes: &[u8]) -> Option<Stored<'_>> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(MAX_DEPTH);
+    Stored::deserialize(&mut deserializer).ok()
 }
 
 fn respond<B>(stored: Stored<'_>, whole: &Bytes) -> Option<Response<Body<B>>> {

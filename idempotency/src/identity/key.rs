@@ -83,9 +83,10 @@ impl RecordKey {
 
     /// The key that [`to_stored`](Self::to_stored) gave these three texts for.
     pub fn from_stored([scope, tenant, key]: [&str; 3]) -> Result<Self, IdempotencyError> {
-        let tenants = tenant.split_terminator(BETWEEN_PARTS);
+        // No tenant is no parts. Any other empty part must be refused, or the id would be another's.
+        let tenants = tenant.split(BETWEEN_PARTS).filter(|_| !tenant.is_empty());
         let builder = tenants.fold(Self::builder(scope), RecordKeyBuilder::tenant);
-        key.split_terminator(BETWEEN_PARTS).fold(builder, RecordKeyBuilder::key).build()
+        key.split(BETWEEN_PARTS).fold(builder, RecordKeyBuilder::key).build()
     }
 
     /// The text that the id is the hash of.

@@ -64,12 +64,13 @@ impl StoredResult {
     /// `ResultUnavailable` for damaged bytes.
     pub fn parts(&self) -> Result<ResultParts<'_>, IdempotencyError> {
         let damaged = IdempotencyError::result_unavailable;
-        let ([tag, length], rest) = self.0.split_first_chunk().ok_or_else(damaged)?;
+        let (tag, rest) = self.0.split_first().ok_or_else(damaged)?;
         let kind = match *tag {
             OUTPUT => ResultKind::Output,
             FINAL_ERROR => ResultKind::FinalError,
             _ => return Err(IdempotencyError::UnsupportedRecord),
         };
+        let (length, rest) = rest.split_first().ok_or_else(damaged)?;
         let (codec, body) = rest.split_at_checked(usize::from(*length)).ok_or_else(damaged)?;
         let codec = str::from_utf8(codec).map_err(|_| damaged())?;
         Ok(ResultParts { kind, codec, body })

@@ -12,4 +12,5 @@ mod identity;
 mod requests;
 mod shop;
 mod stored;
+mod unreadable;
 mod values;
