@@ -67,7 +67,7 @@ pub(crate) async fn purge(url: &str, options: Purge, console: Console) -> Result
         bar.inc(batch);
     }
     let purged = bar.position();
-    bar.abandon();
+    bar.finish_and_clear();
     Ok(console.answer([json!({ "purged": purged })], || [format!("purged {}", records(purged))])?)
 }
 
