@@ -7,6 +7,7 @@
 //! - a [`Driver`], which runs statements and says what each error code means.
 //!
 //! [`Relational`] then is a [`Store`](idempotency::Store), with both kinds of shared transaction.
+//! For a driver that brings no pool, the feature `pooled` has the rest of a store.
 //!
 //! # The protocol
 //!
@@ -25,6 +26,8 @@ mod driver;
 mod error;
 mod migrate;
 mod params;
+#[cfg(feature = "pooled")]
+pub mod pooled;
 mod retry;
 mod row;
 mod statements;

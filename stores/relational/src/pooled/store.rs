@@ -1,0 +1,144 @@
+use std::fmt;
+use std::sync::Arc;
+
+use deadpool::managed::Pool;
+use idempotency::store::{Store, StoreError, transaction};
+use idempotency::{Claimed, Context, Idempotency, IdempotencyError, Lease, Operation};
+
+use super::driver::PooledDriver;
+use super::transaction::Open;
+use super::{Backend, ServerUrl, SharedTransaction, Transaction};
+use crate::{Isolation, Relational, Statements, Table};
+
+const CONNECTIONS: usize = 10;
+
+/// A store in a table of a [`Backend`]'s database. Clones share their pool, and are the same store.
+pub struct PooledStore<B: Backend>(Arc<Relational<PooledDriver<B>>>);
+
+crate::delegate_store!(PooledStore<B>, B: Backend);
+
+impl<B: Backend> PooledStore<B> {
+    /// Connects with a pool of 10, and creates or upgrades the schema.
+    ///
+    /// On a current schema this needs no right to run DDL. No error quotes the URL.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        let store = Self::at(url)?;
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Like [`connect`](Self::connect), but it creates nothing, and fails unless the schema is
+    /// current.
+    pub async fn open(url: &str) -> Result<Self, StoreError> {
+        let store = Self::at(url)?;
+        store.0.check_schema().await?;
+        Ok(store)
+    }
+
+    fn at(url: &str) -> Result<Self, StoreError> {
+        let mut url = ServerUrl::parse(url, B::SCHEMES)?;
+        let pool = Pool::builder(B::from_url(&mut url)?).max_size(CONNECTIONS).build();
+        Ok(Self::with_table(pool.map_err(StoreError::permanent)?, url.into_table()?))
+    }
+
+    /// A store on your own pool, in the table `idempotency_records`.
+    ///
+    /// It does not touch the database, so call [`Store::migrate`] or [`Store::check`] at start-up.
+    pub fn new(pool: Pool<B>) -> Self {
+        Self::with_table(pool, Table::default())
+    }
+
+    /// Like [`new`](Self::new), in another table.
+    pub fn with_table(pool: Pool<B>, table: Table) -> Self {
+        let sql = Statements::new(B::DIALECT, table);
+        Self(Arc::new(Relational::new(PooledDriver { pool, sql })))
+    }
+
+    /// The SQL that [`Store::migrate`] runs on an empty database, as a script for the vendor's
+    /// command-line client.
+    pub fn schema_sql(table: Table) -> String {
+        B::script(&Statements::new(B::DIALECT, table))
+    }
+
+    /// The pool, which your own queries can share.
+    pub fn pool(&self) -> &Pool<B> {
+        &self.0.driver().pool
+    }
+
+    /// The transaction that commits together with the record of the request that `cx` belongs to.
+    ///
+    /// The first call begins it, at `READ COMMITTED`, and later ones return it. When the handler
+    /// returns `Ok`, the library completes the record in it and commits; on anything else it rolls
+    /// back. Never commit yourself, nor run DDL on Oracle, which commits.
+    ///
+    /// # Errors
+    ///
+    /// `LeaseLost` if the key was taken over. `Store` if the database fails, if this is not the
+    /// store that guards the request, or if the value from an earlier call is still alive.
+    pub async fn transaction(
+        &self,
+        cx: &Context,
+    ) -> Result<SharedTransaction<B>, IdempotencyError> {
+        self.transaction_at(cx, Isolation::Default).await
+    }
+
+    /// Like [`transaction`](Self::transaction), at an isolation level of your choice.
+    pub async fn transaction_at(
+        &self,
+        cx: &Context,
+        isolation: Isolation,
+    ) -> Result<SharedTransaction<B>, IdempotencyError> {
+        self.0.transaction(cx, isolation).await.map(SharedTransaction)
+    }
+
+    /// Begins a transaction of your own, at `READ COMMITTED`.
+    pub async fn begin(&self) -> Result<Transaction<B>, StoreError> {
+        self.begin_at(Isolation::Default).await
+    }
+
+    /// Like [`begin`](Self::begin), at an isolation level of your choice.
+    pub async fn begin_at(&self, isolation: Isolation) -> Result<Transaction<B>, StoreError> {
+        Ok(Transaction(Open::begin(self.pool(), isolation).await?))
+    }
+
+    /// Claims a key inside your own transaction, which must be on this store's database.
+    ///
+    /// Do the work, call [`complete_in`](Self::complete_in), and commit. A rollback or a crash
+    /// leaves no record and no lease to wait out. After an error, roll back.
+    pub async fn claim_in<T, E: From<IdempotencyError>>(
+        &self,
+        transaction: &mut Transaction<B>,
+        idempotency: &Idempotency,
+        operation: Operation<T, E>,
+    ) -> Result<Claimed<T, E>, E> {
+        let mut enlisted = self.0.enlist(transaction.0.session());
+        transaction::claim_in(idempotency, &mut enlisted, operation).await
+    }
+
+    /// Completes a key inside your own transaction, and hands the transaction back to commit.
+    ///
+    /// The lease is from [`claim_in`](Self::claim_in) or from [`Idempotency::claim`]. If it was
+    /// lost, the transaction is dropped, so its writes cannot commit.
+    pub async fn complete_in<T, E>(
+        &self,
+        mut transaction: Transaction<B>,
+        lease: Lease<T, E>,
+        output: &T,
+    ) -> Result<Transaction<B>, IdempotencyError> {
+        transaction::complete_in(lease, &mut self.0.enlist(transaction.0.session()), output)
+            .await?;
+        Ok(transaction)
+    }
+}
+
+impl<B: Backend> Clone for PooledStore<B> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<B: Backend> fmt::Debug for PooledStore<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PooledStore").field(&self.0).finish()
+    }
+}
