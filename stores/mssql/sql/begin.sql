@@ -1,0 +1,7 @@
+-- When the server rolls a transaction back by itself, as it does a deadlock's victim, the session
+-- returns to committing each statement. With implicit transactions the next statement opens a new
+-- transaction instead, whose other id keeps it from ever being committed. They are turned on second,
+-- or BEGIN would open two.
+BEGIN TRANSACTION;
+SET IMPLICIT_TRANSACTIONS ON;
+SELECT CURRENT_TRANSACTION_ID();

@@ -1,0 +1,3 @@
+-- XACT_STATE is -1 in a transaction that can only roll back.
+SELECT CASE WHEN @@TRANCOUNT = 1 AND XACT_STATE() = 1 AND CURRENT_TRANSACTION_ID() = @P1
+THEN 1 ELSE 0 END
