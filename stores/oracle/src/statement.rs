@@ -1,0 +1,150 @@
+//! One statement with its values, owned so that it can go to a connection's thread.
+
+use std::sync::Arc;
+
+use idempotency_relational::{Fault, Param, Row, Sql, SqlError};
+use oracle::sql_type::{OracleType, ToSql};
+use oracle::{Connection, SqlValue};
+
+/// The most that SQL takes as a RAW, which it converts for a BLOB column by itself. More goes in a
+/// temporary LOB, at the cost of round trips.
+const MAX_RAW: u32 = 2000;
+
+pub(crate) struct Statement {
+    text: Arc<str>,
+    values: Vec<Value>,
+}
+
+impl Statement {
+    pub(crate) fn new(sql: &Sql, params: &[Param<'_>]) -> Self {
+        Self { text: sql.text().clone(), values: params.iter().copied().map(Value::from).collect() }
+    }
+
+    /// Whether it is a query that opens a transaction.
+    pub(crate) fn locks_rows(&self) -> bool {
+        self.text.contains("FOR UPDATE")
+    }
+
+    /// A PL/SQL block has no count of rows, so it gives one in a last parameter, `:matched`.
+    pub(crate) fn execute(&self, connection: &Connection) -> oracle::Result<u64> {
+        let mut statement = connection.statement(&self.text).build()?;
+        let mut values = self.bound();
+        if !statement.is_plsql() {
+            statement.execute(&values)?;
+            return statement.row_count();
+        }
+        values.push(&OracleType::Number(0, 0));
+        statement.execute(&values)?;
+        statement.bind_value(values.len())
+    }
+
+    /// A BLOB comes with its row, not as a locator, so it is from the same moment.
+    pub(crate) fn query(&self, connection: &Connection) -> oracle::Result<Vec<Values>> {
+        let rows = connection.query(&self.text, &self.bound())?;
+        rows.map(|row| {
+            row?.sql_values().iter().map(Value::read).collect::<Result<_, _>>().map(Values)
+        })
+        .collect()
+    }
+
+    fn bound(&self) -> Vec<&dyn ToSql> {
+        self.values.iter().map(|value| value as &dyn ToSql).collect()
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Value {
+    Int(i64),
+    /// Never empty, which to Oracle is null.
+    Bytes(Vec<u8>),
+    Null,
+}
+
+impl Value {
+    fn oracle_type(&self) -> OracleType {
+        match self {
+            Self::Int(_) => OracleType::Number(0, 0),
+            Self::Bytes(bytes) if bytes.len() > MAX_RAW as usize => OracleType::BLOB,
+            // One size for all, so that the server keeps one plan.
+            Self::Bytes(_) | Self::Null => OracleType::Raw(MAX_RAW),
+        }
+    }
+
+    fn read(value: &SqlValue<'_>) -> oracle::Result<Self> {
+        match value.oracle_type()? {
+            _ if value.is_null()? => Ok(Self::Null),
+            OracleType::Raw(_) | OracleType::LongRaw | OracleType::BLOB => {
+                value.get().map(Self::Bytes)
+            }
+            _ => value.get().map(Self::Int),
+        }
+    }
+}
+
+impl From<Param<'_>> for Value {
+    fn from(param: Param<'_>) -> Self {
+        let bytes = match param {
+            Param::Int(number) => return Self::Int(number),
+            Param::Bytes(bytes) => bytes,
+            Param::Blob(bytes) => bytes.unwrap_or_default(),
+            Param::Text(text) => text.unwrap_or_default().as_bytes(),
+        };
+        if bytes.is_empty() { Self::Null } else { Self::Bytes(bytes.to_vec()) }
+    }
+}
+
+impl ToSql for Value {
+    fn oratype(&self, _: &Connection) -> oracle::Result<OracleType> {
+        Ok(self.oracle_type())
+    }
+
+    fn to_sql(&self, slot: &mut SqlValue<'_>) -> oracle::Result<()> {
+        match self {
+            Self::Int(number) => number.to_sql(slot),
+            Self::Bytes(bytes) => bytes.to_sql(slot),
+            Self::Null => slot.set_null(),
+        }
+    }
+}
+
+/// A row, copied out of the driver's buffers.
+#[expect(missing_debug_implementations, reason = "it can hold a result, and is not exported")]
+pub struct Values(Vec<Value>);
+
+impl Row for Values {
+    fn int(&self, column: usize) -> Result<i64, SqlError> {
+        match self.0.get(column) {
+            Some(Value::Int(number)) => Ok(*number),
+            _ => Err(mistyped(column, "an integer")),
+        }
+    }
+
+    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, SqlError> {
+        match self.0.get(column) {
+            Some(Value::Bytes(bytes)) => Ok(Some(bytes)),
+            Some(Value::Null) => Ok(None),
+            _ => Err(mistyped(column, "binary")),
+        }
+    }
+}
+
+fn mistyped(column: usize, expected: &str) -> SqlError {
+    SqlError::new(Fault::Permanent, format!("column {column} of the reply is not {expected}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_text_is_bound_as_a_null_that_keeps_its_type() {
+        let value = Value::from(Param::Text(Some("")));
+        assert_eq!((value.oracle_type(), value), (OracleType::Raw(2000), Value::Null));
+    }
+
+    #[test]
+    fn a_result_too_long_for_a_raw_is_bound_as_a_blob() {
+        let bound_as = |length| Value::from(Param::Blob(Some(&vec![1; length]))).oracle_type();
+        assert_eq!([bound_as(2000), bound_as(2001)], [OracleType::Raw(2000), OracleType::BLOB]);
+    }
+}
