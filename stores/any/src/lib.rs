@@ -14,8 +14,11 @@
 //! | `postgres:`, `postgresql:` | `postgres` |
 //! | `mysql:`, `mariadb:`, either for either server | `mysql` |
 //! | `redis:`, `redis+cluster:`, `redis+sentinel:`, and each with `rediss` | `redis` |
+//! | `mssql:`, `sqlserver:` | `mssql` |
+//! | `oracle:` | `oracle` |
 //!
-//! The feature `tls` adds encryption to each of them.
+//! The feature `tls` adds encryption to each of them but Oracle, whose client library has its own.
+//! The last two stores are not yet run against a live server.
 
 mod schema;
 mod scheme;
@@ -24,6 +27,10 @@ use std::sync::Arc;
 
 use idempotency::MemoryStore;
 use idempotency::store::{Store, StoreError};
+#[cfg(feature = "mssql")]
+pub use idempotency_mssql::MssqlStore;
+#[cfg(feature = "oracle")]
+pub use idempotency_oracle::OracleStore;
 #[cfg(feature = "redis")]
 pub use idempotency_redis::RedisStore;
 #[cfg(feature = "mysql")]
@@ -71,6 +78,10 @@ async fn store(url: &str, migrate: bool) -> Result<Arc<dyn Store>, StoreError> {
         Kind::MySql => sql!(MySqlStore),
         #[cfg(feature = "redis")]
         Kind::Redis => Arc::new(RedisStore::connect(url).await?),
+        #[cfg(feature = "mssql")]
+        Kind::Mssql => sql!(MssqlStore),
+        #[cfg(feature = "oracle")]
+        Kind::Oracle => sql!(OracleStore),
         #[allow(unreachable_patterns, reason = "every feature may be on")]
         disabled => return Err(disabled.missing_feature()),
     })

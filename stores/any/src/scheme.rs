@@ -7,6 +7,8 @@ pub(crate) enum Kind {
     Postgres,
     MySql,
     Redis,
+    Mssql,
+    Oracle,
 }
 
 const SCHEMES: &[(&str, Kind)] = &[
@@ -22,6 +24,9 @@ const SCHEMES: &[(&str, Kind)] = &[
     ("rediss+cluster", Kind::Redis),
     ("redis+sentinel", Kind::Redis),
     ("rediss+sentinel", Kind::Redis),
+    ("mssql", Kind::Mssql),
+    ("sqlserver", Kind::Mssql),
+    ("oracle", Kind::Oracle),
 ];
 
 impl Kind {
@@ -43,5 +48,20 @@ impl Kind {
         StoreError::permanent(format!(
             "this program was built without that store; turn on the feature `{feature}` of `idempotency-stores`"
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disabled_store_names_a_feature_that_the_manifest_has() {
+        for (scheme, kind) in SCHEMES.iter().filter(|(scheme, _)| *scheme != "memory") {
+            let message = kind.missing_feature().to_string();
+            let feature = message.split('`').nth(1).unwrap();
+            let declaration = format!("\n{feature} = [");
+            assert!(include_str!("../Cargo.toml").contains(&declaration), "{scheme}: {message}");
+        }
     }
 }
