@@ -14,6 +14,7 @@ pub(crate) fn classify(error: Error) -> SqlError {
     SqlError::new(fault, error)
 }
 
+#[expect(clippy::match_same_arms, reason = "each arm is one cause")]
 fn fault(number: u32, severity: u8) -> Fault {
     match number {
         // A unique index, a primary key, an index's name, a table's name.

@@ -64,12 +64,15 @@ impl managed::Manager for Manager {
     async fn create(&self) -> tiberius::Result<Connection> {
         // The driver's own timeout starts once the socket is open.
         let limit = self.0.get_handshake_timeout().unwrap_or(Duration::MAX);
-        connect_within(limit, self.connect()).await?
+        // Inline, the driver's login would swell every future that takes a connection, and nest
+        // deeper than the compiler's default limit.
+        connect_within(limit, Box::pin(self.connect())).await?
     }
 
     async fn recycle(&self, connection: &mut Connection, age: &Metrics) -> RecycleResult<Error> {
         let is_clean = !connection.needs_reset;
-        recycle(is_clean, age, async { connection.reset_with(RESET).await.unwrap_or(false) }).await
+        let reset = async { Box::pin(connection.reset_with(RESET)).await.unwrap_or(false) };
+        recycle(is_clean, age, reset).await
     }
 }
 

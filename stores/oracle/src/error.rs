@@ -23,6 +23,7 @@ pub(crate) fn classify(error: Error) -> SqlError {
 }
 
 /// What `ORA-<number>` means.
+#[expect(clippy::match_same_arms, reason = "each arm is one cause")]
 fn fault(number: i32) -> Fault {
     match number {
         // A unique key, an object's name, an index on the same columns.
