@@ -59,12 +59,13 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, StoreError> {
 #[allow(unused_macros, unused_variables, clippy::unused_async, reason = "every driver is optional")]
 async fn store(url: &str, migrate: bool) -> Result<Arc<dyn Store>, StoreError> {
     let url = url.trim();
+    // Boxed, so that the drivers' futures do not count against the caller's recursion limit.
     macro_rules! sql {
         ($store:ty) => {
             Arc::new(if migrate {
-                <$store>::connect(url).await?
+                Box::pin(<$store>::connect(url)).await?
             } else {
-                <$store>::open(url).await?
+                Box::pin(<$store>::open(url)).await?
             })
         };
     }

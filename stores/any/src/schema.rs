@@ -21,6 +21,10 @@ pub fn schema_sql(dialect: &str, table: Option<&str>) -> Result<String, StoreErr
         Ok(Kind::Postgres) => sql!(crate::PostgresStore),
         #[cfg(feature = "mysql")]
         Ok(Kind::MySql) => sql!(crate::MySqlStore),
+        #[cfg(feature = "mssql")]
+        Ok(Kind::Mssql) => sql!(crate::MssqlStore),
+        #[cfg(feature = "oracle")]
+        Ok(Kind::Oracle) => sql!(crate::OracleStore),
         Ok(Kind::Memory | Kind::Redis) => Err(StoreError::permanent("that store has no schema")),
         #[allow(unreachable_patterns, reason = "every feature may be on")]
         Ok(disabled) => Err(disabled.missing_feature()),

@@ -46,7 +46,8 @@ async fn sql<S: Store>(server: &str, schemes: &[&str]) {
 }
 
 async fn redis(server: &str, scheme: &str) {
-    let mut url = with(&server_url(server), "prefix", &unique());
+    let patient = with(&server_url(server), "timeout_ms", "60000");
+    let mut url = with(&patient, "prefix", &unique());
     assert!(url.starts_with(&format!("{scheme}://")));
     if scheme == "rediss" {
         url = with(&url, "ca_file", &std::env::var("IDEMPOTENCY_TEST_CA").unwrap());

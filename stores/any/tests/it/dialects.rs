@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use idempotency_mssql::{Manager as Mssql, MssqlStore};
-use idempotency_oracle::{Manager as Oracle, OracleStore};
+use idempotency_mssql::Manager as Mssql;
+use idempotency_oracle::Manager as Oracle;
 use idempotency_relational::pooled::Backend;
 use idempotency_relational::{Param, Sql, Statements};
+use idempotency_stores::schema_sql;
 
 const TABLE: &str = "Billing.keys";
 
@@ -156,11 +157,11 @@ fn sql_server_never_reads_what_is_uncommitted_and_skips_locks_only_with_a_read_t
 
 #[test]
 fn the_schema_is_a_script_for_each_vendors_client() {
-    let script = MssqlStore::schema_sql(TABLE.parse().unwrap());
+    let script = schema_sql("mssql", Some(TABLE)).unwrap();
     assert!(script.contains("CREATE TABLE [Billing].[keys] ("), "{script}");
     assert_eq!(script.matches(";\nGO\n").count(), 4, "{script}");
 
-    let script = OracleStore::schema_sql(TABLE.parse().unwrap());
+    let script = schema_sql("oracle", Some(TABLE)).unwrap();
     assert!(script.contains(r#"CREATE INDEX "BILLING"."KEYS_PURGE" ON "BILLING"."KEYS""#));
     assert!(script.ends_with("VALUES (1);\n\nCOMMIT;\n"), "{script}");
 }

@@ -5,6 +5,7 @@ use idempotency::BoxError;
 use idempotency::store::StoreError;
 use idempotency_relational::pooled::{Backend, Ending, Mode, Rule, ServerUrl, recycle};
 use idempotency_relational::{Dialect, Fault, Isolation, Param, Placeholders, Row, Sql, SqlError};
+use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Postgres, Row as _};
@@ -46,7 +47,7 @@ impl Backend for Manager {
     }
 
     fn classify(error: sqlx::Error) -> SqlError {
-        let fault = match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        let fault = match error.as_database_error().and_then(DatabaseError::code).as_deref() {
             Some("23505" | "42P07" | "42710") => Fault::Duplicate,
             Some("40001" | "40P01") => Fault::Conflict,
             Some("55P03") => Fault::Held,
