@@ -63,13 +63,15 @@ impl Telemetry {
             store = self.store,
             call,
             outcome = Empty,
-            error = Empty
+            error = Empty,
+            otel.status_code = Empty,
         );
         let started = self.start();
-        let answer = future.instrument(span.clone()).await;
-        span.record("outcome", if answer.is_ok() { "answered" } else { "failed" });
+        let mut traced = StoreSpan { span, outcome: Outcome::Interrupted.name() };
+        let answer = future.instrument(traced.span.clone()).await;
+        traced.outcome = if answer.is_ok() { "answered" } else { "failed" };
         if let Err(error) = &answer {
-            span.record("error", display(error));
+            traced.span.record("error", display(error)).record("otel.status_code", "error");
         }
         if let Some(started) = started {
             let (failed, duration) = (answer.is_err(), started.elapsed());
@@ -80,8 +82,16 @@ impl Telemetry {
 
     pub(crate) fn incident(&self, key: &RecordKey, attempt: u32, incident: Incident) {
         let (scope, store) = (key.scope(), self.store);
-        // The id is a hash, and is what an operator needs to find the record.
-        tracing::warn!(incident = incident.name(), scope, id = %key.id(), attempt, store, "{}", incident.message());
+        tracing::warn!(
+            incident = incident.name(),
+            scope,
+            // The id is a hash, and is what an operator needs to find the record.
+            id = %key.id(),
+            attempt = i64::from(attempt),
+            store,
+            "{}",
+            incident.message(),
+        );
         self.emit(&Event::Incident { scope, store, incident });
     }
 
@@ -112,6 +122,18 @@ impl fmt::Debug for Telemetry {
     }
 }
 
+/// Records its outcome as it is dropped, so that a call which is cut short has one too.
+struct StoreSpan {
+    span: Span,
+    outcome: &'static str,
+}
+
+impl Drop for StoreSpan {
+    fn drop(&mut self) {
+        self.span.record("outcome", self.outcome);
+    }
+}
+
 /// One request's span and timing. It reports as it is dropped, so every request reports once.
 pub(crate) struct Trace {
     span: Span,
@@ -127,7 +149,8 @@ impl Trace {
 
     pub(crate) fn running(&mut self, grant: Grant) {
         self.executed = true;
-        self.span.record("attempt", grant.attempt);
+        // OpenTelemetry has no unsigned numbers, and would get one as text.
+        self.span.record("attempt", i64::from(grant.attempt));
     }
 
     pub(crate) fn finish(mut self, outcome: Result<Outcome, &IdempotencyError>) {

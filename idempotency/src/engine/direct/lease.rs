@@ -2,6 +2,7 @@ use std::fmt;
 use std::panic::resume_unwind;
 
 use tracing::Instrument;
+use tracing::instrument::Instrumented;
 
 use crate::engine::Verdict;
 use crate::engine::attempt::{Interruption, Unsettled};
@@ -18,7 +19,8 @@ use crate::{Context, Format, IdempotencyError, Origin};
 /// store's `complete_in`, or roll back.
 #[must_use = "dropping a lease abandons its attempt"]
 pub struct Lease<T, E = IdempotencyError> {
-    attempt: Unsettled,
+    /// Is dropped inside the request's span, which the settling that follows then belongs to.
+    attempt: Instrumented<Unsettled>,
     cx: Context,
     format: Format<T, E>,
     trace: Trace,
@@ -39,7 +41,7 @@ impl<T, E> Lease<T, E> {
         }
         Self {
             cx: Context::for_attempt(attempt.share()),
-            attempt,
+            attempt: attempt.instrument(trace.span()),
             format,
             trace,
             is_in_transaction,
@@ -54,7 +56,7 @@ impl<T, E> Lease<T, E> {
     /// Starts the lease again from now.
     pub async fn renew(&self) -> Result<(), IdempotencyError> {
         self.check_is_leased()?;
-        self.attempt.renew().instrument(self.trace.span()).await
+        self.attempt.inner().renew().instrument(self.trace.span()).await
     }
 
     /// Awaits `work` and renews the lease meanwhile.
@@ -62,11 +64,11 @@ impl<T, E> Lease<T, E> {
     /// After `max_run_time` it drops `work` and gives `OutcomeUnknown`.
     pub async fn keep_alive<F: Future>(&self, work: F) -> Result<F::Output, IdempotencyError> {
         self.check_is_leased()?;
-        match self.attempt.supervise(work).instrument(self.trace.span()).await {
+        match self.attempt.inner().supervise(work).instrument(self.trace.span()).await {
             Ok(output) => Ok(output),
             Err(Interruption::Panicked(panic)) => resume_unwind(panic),
             Err(Interruption::Overran) => {
-                self.attempt.note(|notes| notes.in_doubt = true);
+                self.attempt.inner().note(|notes| notes.in_doubt = true);
                 Err(IdempotencyError::OutcomeUnknown)
             }
         }
@@ -77,9 +79,9 @@ impl<T, E> Lease<T, E> {
         mut self,
         output: &T,
     ) -> impl Future<Output = Result<Origin, IdempotencyError>> + Send + use<T, E> {
-        self.attempt.note_success();
+        self.attempt.inner().note_success();
         let verdict = Verdict::Success(self.format.encode_output(output));
-        self.attempt.if_dropped(verdict.clone());
+        self.attempt.inner_mut().if_dropped(verdict.clone());
         self.end(verdict)
     }
 
@@ -104,7 +106,8 @@ impl<T, E> Lease<T, E> {
 
     async fn end(self, verdict: Verdict) -> Result<Origin, IdempotencyError> {
         self.check_is_leased()?;
-        let settled = self.attempt.settle(Some(verdict)).instrument(self.trace.span()).await;
+        let settle = self.attempt.into_inner().settle(Some(verdict));
+        let settled = settle.instrument(self.trace.span()).await;
         self.trace.finish(settled.as_ref().map(|(_, outcome)| *outcome));
         Ok(settled?.0.origin.unwrap_or(Origin::Fresh))
     }
@@ -130,7 +133,8 @@ pub fn complete_in<'a, T, E>(
     let Lease { attempt, format, trace, .. } = lease;
     let result = format.encode_output(output);
     async move {
-        let completed = attempt.complete_in(transaction, result).instrument(trace.span()).await;
+        let complete = attempt.into_inner().complete_in(transaction, result);
+        let completed = complete.instrument(trace.span()).await;
         trace.finish(completed.as_ref().map(|()| Outcome::Executed));
         completed
     }
