@@ -92,3 +92,16 @@ async fn a_long_handler_runs_on_its_callers_task_with_its_task_locals() {
     let mediator = Mediator::new(Handlers, App::new().engine);
     assert_eq!(USER.scope(7, mediator.send(WhoAmI { id: 1 })).await.unwrap(), 7);
 }
+
+#[test]
+fn with_no_subscriber_even_keys_in_spans_cost_no_allocation() {
+    let runtime = Builder::new_current_thread().build().unwrap();
+    let _inside = runtime.enter();
+    let allocations_of_a_replay = |trace_keys| {
+        let app = App::with(|engine| engine.trace_keys(trace_keys));
+        let send = || assert_eq!(app.send(charge("a")).now_or_never(), Some(Ok(1)));
+        send();
+        allocation_counter::measure(send).count_total
+    };
+    assert_eq!(allocations_of_a_replay(true), allocations_of_a_replay(false));
+}

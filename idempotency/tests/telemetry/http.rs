@@ -1,0 +1,72 @@
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::routing::post;
+use idempotency::Idempotency;
+use idempotency::http::{Caller, IdempotencyLayer};
+use tokio::time::{sleep, timeout};
+use tower::ServiceExt;
+use tracing::{Instrument, info_span};
+
+use crate::metrics::STORY;
+use crate::probe::Probe;
+use crate::support::{secs, settle};
+
+/// Echoes the body after two seconds.
+pub(crate) fn router(engine: &Idempotency) -> Router {
+    let echo = async |body: String| {
+        sleep(secs(2)).instrument(info_span!("handler")).await;
+        body
+    };
+    let layer = IdempotencyLayer::new(engine.clone(), Caller::header("account")).scope("api");
+    Router::new().route("/", post(echo)).layer(layer)
+}
+
+pub(crate) async fn call(router: Router, key: Option<&str>, body: &'static str) -> u16 {
+    let mut request = Request::post("/").header("account", "TENANT");
+    if let Some(key) = key {
+        request = request.header("idempotency-key", key);
+    }
+    router.oneshot(request.body(Body::from(body)).unwrap()).await.unwrap().status().as_u16()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_counts_as_the_mediator_does() {
+    let probe = Probe::new();
+    let router = router(&probe.app().engine);
+    let first = tokio::spawn(call(router.clone(), Some("a"), "1"));
+    settle().await;
+    assert_eq!(call(router.clone(), Some("a"), "1").await, 409);
+    assert_eq!(first.await.unwrap(), 200);
+    assert_eq!(call(router.clone(), Some("a"), "1").await, 200);
+    assert_eq!(call(router.clone(), Some("a"), "1").await, 200);
+    assert_eq!(call(router.clone(), Some("a"), "2").await, 422);
+
+    assert_eq!(probe.totals(), STORY);
+    assert_eq!(
+        probe.tree(),
+        "in_progress(claim) executed(claim handler complete) replayed(claim) replayed(claim) \
+         fingerprint_mismatch(claim)"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_key_is_counted_and_a_request_that_needs_none_is_not() {
+    let probe = Probe::new();
+    let router = router(&probe.app().engine);
+    assert_eq!(call(router.clone(), None, "1").await, 200);
+    assert_eq!(call(router, Some(""), "1").await, 400);
+    assert_eq!(probe.series(), ["requests{outcome=invalid_key,scope=api,store=faulty} 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_whose_client_has_gone_stays_in_its_trace() {
+    let probe = Probe::new();
+    let engine = probe.app().engine;
+    let request = call(router(&engine), Some("a"), "1").instrument(info_span!("server"));
+    timeout(secs(1), request).await.unwrap_err();
+    engine.drain().await;
+
+    assert_eq!(probe.tree(), "server(executed(claim handler complete))");
+    assert_eq!(probe.totals(), "executions=1 requests=1");
+}
