@@ -18,7 +18,7 @@ enum Place {
     Sqlite(SqliteConnection, #[expect(dead_code, reason = "it holds the file")] TempDir),
     Postgres(PgConnection, String),
     MySql(MySqlConnection, String),
-    Redis(redis::Connection, String),
+    Redis(Box<redis::Connection>, String),
 }
 
 impl Fixture {
@@ -55,7 +55,7 @@ impl Fixture {
             set.exec(&mut connection).unwrap();
         }
         let url = with_parameter(&url, "prefix", &prefix);
-        Self::connect(&url, Place::Redis(connection, prefix)).await
+        Self::connect(&url, Place::Redis(Box::new(connection), prefix)).await
     }
 
     async fn connect(url: &str, place: Place) -> Self {
