@@ -1,0 +1,105 @@
+//! The input is read in three ways: as a record's names, as a Redis value and as a SQL row. What
+//! is accepted must be written back the same, and must be safe to decide a claim on.
+
+#![no_main]
+
+// The stores keep their decoders private, so they are compiled in here.
+#[allow(dead_code)]
+#[path = "../../../stores/redis/src/format.rs"]
+mod redis;
+#[allow(dead_code)]
+#[path = "../../../stores/relational/src/row.rs"]
+mod sql;
+
+mod error {
+    pub(crate) fn damaged() -> idempotency::store::StoreError {
+        idempotency::store::StoreError::permanent("damaged")
+    }
+}
+
+use std::time::Duration;
+
+use idempotency::store::{Claim, Decision, Import, Record, State, StoreErrorKind};
+use idempotency::{Fingerprint, RecordKey};
+use idempotency_relational::SqlError;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    names(bytes);
+    redis_value(bytes);
+    sql_row(bytes);
+});
+
+fn names(bytes: &[u8]) -> Option<()> {
+    let mut groups = str::from_utf8(bytes).ok()?.splitn(3, '\u{1e}');
+    let names = [groups.next()?, groups.next()?, groups.next()?];
+    let key = RecordKey::from_stored(names).ok()?;
+    assert_eq!(key.to_stored(), names);
+    assert_eq!(key.id().as_bytes(), Fingerprint::of_bytes(bytes).digest());
+    Some(())
+}
+
+fn redis_value(value: &[u8]) -> Option<()> {
+    let stored = redis::Stored::parse(value);
+    if let [2..=255, ..] | [1, 5..=255, ..] = value {
+        assert_eq!(
+            stored.as_ref().err().map(|e| e.kind()),
+            Some(StoreErrorKind::UnsupportedRecord)
+        );
+    }
+    let stored = stored.ok()?;
+    let record = stored.record(1, 2, 3).ok()?;
+    claim(&record);
+
+    let entry = &record.entry;
+    assert_eq!(value[..2], [1, entry.state.code()]);
+    assert_eq!(value[18..24], entry.retention.to_be_bytes()[2..]);
+    assert_eq!(value[31..35], entry.attempt.to_be_bytes());
+    let mut import = Import::new(record.key, entry.fingerprint, Duration::ZERO, stored.result());
+    import.owner = entry.owner;
+    let written = redis::First::of_import(&import).unwrap().value;
+    assert_eq!((&written[2..18], &written[36..]), (&value[2..18], &value[36..]));
+    Some(())
+}
+
+/// Columns with the byte 0xfe between them. An empty one is null, and a number is little-endian.
+struct Row<'a>(Vec<&'a [u8]>);
+
+impl sql::Row for Row<'_> {
+    fn int(&self, column: usize) -> Result<i64, SqlError> {
+        let bytes = self.bytes(column)?.unwrap_or_default();
+        Ok(bytes.iter().rev().fold(0, |number, &byte| number << 8 | i64::from(byte)))
+    }
+
+    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, SqlError> {
+        Ok(self.0.get(column).copied().filter(|bytes| !bytes.is_empty()))
+    }
+}
+
+fn sql_row(bytes: &[u8]) -> Option<()> {
+    let row = Row(bytes.split(|&byte| byte == 0xfe).collect());
+    let record = sql::record(&row).ok()?;
+    claim(&record);
+
+    let entry = &record.entry;
+    let number =
+        |column| u64::try_from(sql::Row::int(&row, column).unwrap()).expect("not negative");
+    let (state, attempt): (u64, u64) = (entry.state.code().into(), entry.attempt.into());
+    let numbers =
+        [record.read_at, state, attempt, entry.created_at, entry.ends_at, entry.retention];
+    assert_eq!(numbers, [0, 2, 4, 6, 7, 8].map(number));
+    assert_eq!(sql::fingerprint_column(&entry.fingerprint), row.0[1]);
+    assert_eq!(entry.owner.as_bytes(), row.0[3]);
+    assert_eq!(record.key.to_stored().map(str::as_bytes), row.0[10..13]);
+    Some(())
+}
+
+/// A live record is taken only by its own request, and only after its attempt has ended.
+fn claim(record: &Record) {
+    for fingerprint in [record.entry.fingerprint, Fingerprint::of_bytes("another")] {
+        let claim = Claim::new(record.key.clone(), fingerprint, Duration::MAX, Duration::MAX);
+        let is_free = matches!(record.state(), State::Released | State::Abandoned);
+        let may_run = record.is_expired() || (is_free && fingerprint == record.entry.fingerprint);
+        let decision = claim.decide(Some(&record.entry), record.read_at);
+        assert_eq!(matches!(decision, Decision::Write(..)), may_run);
+    }
+}

@@ -1,0 +1,28 @@
+//! What the targets that go through the engine share.
+
+use std::time::Duration;
+
+use idempotency::store::{Import, StoredResult};
+use idempotency::{Fingerprint, Idempotency, MemoryStore, RecordKey, Store};
+use tokio::runtime::{Builder, Runtime};
+
+/// Runs `future` on a runtime that outlives the input.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    thread_local! {
+        static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
+    }
+    RUNTIME.with(|runtime| runtime.block_on(future))
+}
+
+/// An engine whose store has one record, completed with `result`.
+pub async fn completed(key: RecordKey, fingerprint: Fingerprint, result: &[u8]) -> Idempotency {
+    let (store, result) = (MemoryStore::new(), StoredResult::from_bytes(result));
+    let import = Import::new(key, fingerprint, Duration::from_secs(3600), Some(result));
+    assert!(store.put(&import).await.unwrap().is_applied());
+    Idempotency::new(store)
+}
+
+/// Whether `result` starts with a kind that format version 1 does not have.
+pub fn is_newer(result: &[u8]) -> bool {
+    !matches!(result, [] | [1 | 2, ..])
+}
