@@ -4,10 +4,15 @@ pub mod records;
 pub mod sizes;
 pub mod soak;
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use idempotency_stores::PostgresStore;
 
 use crate::server;
+
+/// The store timeout of a long run, which one stall of the disk should not end.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The bytes of this process that are in RAM.
 pub fn resident_bytes() -> Result<f64> {

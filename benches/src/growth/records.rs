@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use idempotency::{Mediator, MemoryStore, Store};
+use idempotency::{Idempotency, Mediator, MemoryStore, Store};
 use idempotency_stores::RedisStore;
 
-use super::Table;
+use super::{PATIENCE, Table};
 use crate::charge::Payments;
-use crate::contender::{Deliveries, ours};
+use crate::contender::Deliveries;
 use crate::measure::{Bench, Effort, Load, Mode, Side, Until, drive, fill, runtime};
 use crate::redis::Bare;
 use crate::report::{self, Target, whole};
@@ -85,7 +85,8 @@ struct Filled {
 impl Filled {
     async fn new(store: impl Store, stored: u64, effort: Effort) -> Result<Self> {
         eprintln!("Filling a {} store with {stored} records", store.kind());
-        let mediator = Arc::new(ours(store));
+        let engine = Idempotency::builder(store).store_timeout(PATIENCE).build()?;
+        let mediator = Arc::new(Mediator::new(Payments, engine));
         let keys = fill(&mediator, effort.pick(512, 256), stored).await?;
         Ok(Self { mediator, keys, stored })
     }

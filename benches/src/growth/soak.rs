@@ -8,7 +8,7 @@ use idempotency::{Idempotency, Mediator, MemoryStore, Store};
 use idempotency_stores::RedisStore;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{Table, resident_bytes};
+use super::{PATIENCE, Table, resident_bytes};
 use crate::charge::Payments;
 use crate::measure::fill;
 use crate::redis::Bare;
@@ -75,7 +75,7 @@ pub async fn report(length: Duration) -> Result<()> {
 }
 
 fn engine(store: impl Store, retention: Duration) -> Result<Idempotency> {
-    Ok(Idempotency::builder(store).retention(retention).build()?)
+    Ok(Idempotency::builder(store).retention(retention).store_timeout(PATIENCE).build()?)
 }
 
 /// The pace is fixed, since what a store holds follows its rate.

@@ -101,12 +101,13 @@ fn allocations(runtime: &Runtime, effort: Effort) -> Result<()> {
     counts.call("Fingerprint, four small fields", fingerprint::small_command(), true);
     counts.call("Unguarded send", unguarded::send(), true);
     counts.call("Unguarded send, `medi-rs`", medi::send(), false);
-    counts.sends("Memory", ours_in_memory(), 20_000)?;
-    counts.sends("Memory, `idempotent`", idempotent::in_memory(), 20_000)?;
-    counts.sends("Memory, `idempotency-kit`", Kit::default(), 20_000)?;
-    counts.sends("HTTP, no layer", http::bare(), 20_000)?;
-    counts.sends("HTTP", http::ours(), 20_000)?;
-    counts.sends("HTTP, `idempotent`", idempotent::layer(), 20_000)?;
+    let many = effort.pick(20_000, 2_000);
+    counts.sends("Memory", ours_in_memory(), many)?;
+    counts.sends("Memory, `idempotent`", idempotent::in_memory(), many)?;
+    counts.sends("Memory, `idempotency-kit`", Kit::default(), many)?;
+    counts.sends("HTTP, no layer", http::bare(), many)?;
+    counts.sends("HTTP", http::ours(), many)?;
+    counts.sends("HTTP, `idempotent`", idempotent::layer(), many)?;
 
     let (sends, redis) = (effort.pick(500, 100), server("redis")?);
     let postgres = runtime.block_on(PostgresStore::connect(&server("postgres")?))?;
