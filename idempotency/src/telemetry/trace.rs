@@ -31,7 +31,7 @@ impl Telemetry {
 
     pub(crate) fn request(&self, engine: &Idempotency, key: &RecordKey) -> Trace {
         let span = self.request_span(|| key.scope());
-        if self.trace_keys {
+        if self.trace_keys && !span.is_disabled() {
             span.record("id", display(key.id()));
             span.record("tenant", debug(key.tenant_parts().collect::<Vec<_>>()));
             span.record("key", debug(key.key_parts().collect::<Vec<_>>()));
