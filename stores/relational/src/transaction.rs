@@ -136,8 +136,11 @@ impl<S: Session> Enlisted<'_, S> {
             }
             match acquire(session, sql, claim, seen.as_ref()).await? {
                 Some(answer) => return Ok(answer),
-                None if tries.again().await => statement = &sql.read_latest,
-                None => return Ok(Answer::Locked),
+                None if !tries.again().await => return Ok(Answer::Locked),
+                // Only a lost insert calls for a read that may lock. A record that was seen may be
+                // a handler's, and that read would wait for as long as the handler runs.
+                None if seen.is_none() => statement = &sql.read_latest,
+                None => {}
             }
         }
     }
