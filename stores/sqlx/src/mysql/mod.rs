@@ -59,6 +59,11 @@ impl Backend for MySql {
         let pool = pool.after_connect(|connection, _| {
             Box::pin(async { connection.execute("SET autocommit = 1").await.map(drop) })
         });
+        // sqlx forgets a `begin` that is dropped half-way, and would lend that connection out
+        // inside a transaction, where a claim would not commit either.
+        let pool = pool.after_release(|connection, _| {
+            Box::pin(async { connection.execute("ROLLBACK").await.map(|_| true) })
+        });
         (options, pool)
     }
 
