@@ -7,6 +7,7 @@ use idempotency_relational::{Isolation, Relational, Statements, Table, delegate_
 use sqlx::{Pool, Transaction};
 
 use crate::driver::SqlxDriver;
+use crate::transaction::depth;
 use crate::{Database, SharedTransaction, connect};
 
 /// A store in a table of a SQL database. Clones share their pool, and are the same store.
@@ -100,14 +101,18 @@ impl<DB: Database> SqlxStore<DB> {
     /// Completes a key inside your own transaction, and hands the transaction back to commit.
     ///
     /// The lease is from [`claim_in`](Self::claim_in) or from [`Idempotency::claim`]. If it was
-    /// lost, the transaction is dropped, so its writes cannot commit. For that to hold, pass the
-    /// outermost transaction and not a savepoint.
+    /// lost, the transaction is dropped, so its writes cannot commit. A savepoint is refused,
+    /// since dropping it would leave the writes before it free to commit.
     pub async fn complete_in<'c, T, E>(
         &self,
         mut transaction: Transaction<'c, DB>,
         lease: Lease<T, E>,
         output: &T,
     ) -> Result<Transaction<'c, DB>, IdempotencyError> {
+        if depth::<DB>(&mut transaction).await.map_err(StoreError::from)? > 1 {
+            let refusal = "`complete_in` takes the outermost transaction, and not a savepoint";
+            return Err(StoreError::permanent(refusal).into());
+        }
         let mut enlisted = self.0.enlist(self.0.driver().borrowing(&mut transaction));
         transaction::complete_in(lease, &mut enlisted, output).await?;
         Ok(transaction)

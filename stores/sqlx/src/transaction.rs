@@ -7,7 +7,7 @@ use idempotency::store::transaction::Lent;
 use idempotency_relational::{
     DriverTransaction, Fault, HandlerTransaction, Param, Session, Sql, SqlError,
 };
-use sqlx::{AssertSqlSafe, SqlSafeStr};
+use sqlx::{AssertSqlSafe, Connection, SqlSafeStr};
 use sqlx_core::transaction::TransactionManager;
 use tokio::sync::OwnedMutexGuard;
 
@@ -44,6 +44,15 @@ impl<DB: Database> fmt::Debug for SharedTransaction<DB> {
     }
 }
 
+/// 1 inside a transaction, and one more for each of sqlx's savepoints in it.
+pub(crate) async fn depth<DB: Backend>(connection: &mut DB::Connection) -> Result<usize, SqlError> {
+    if DB::IS_EMBEDDED {
+        // A dropped savepoint counts until the connection's thread has rolled it back.
+        connection.ping().await.map_err(classify_control::<DB>)?;
+    }
+    Ok(DB::TransactionManager::get_transaction_depth(connection))
+}
+
 /// An open transaction. Its connection counts as unsound until it has ended.
 pub(crate) struct Open<DB: Backend> {
     held: Held<DB>,
@@ -70,8 +79,8 @@ impl<DB: Backend> Open<DB> {
     }
 
     /// Fails unless sqlx would end the transaction itself, and not a savepoint or nothing.
-    fn check_depth(&self) -> Result<(), SqlError> {
-        match DB::TransactionManager::get_transaction_depth(self.held.peek()) {
+    async fn check_depth(&mut self) -> Result<(), SqlError> {
+        match depth::<DB>(self.held.start()).await? {
             1 => Ok(()),
             _ => Err(SqlError::new(
                 Fault::Permanent,
@@ -106,8 +115,16 @@ impl<DB: Backend> Session for Open<DB> {
 
 impl<DB: Backend> DriverTransaction for Open<DB> {
     async fn check_is_whole(&mut self) -> Result<(), SqlError> {
-        self.check_depth()?;
-        DB::check_is_whole(self.held.start()).await.map_err(classify_control::<DB>)
+        self.check_depth().await?;
+        DB::check_is_whole(self.held.start()).await.map_err(|error| {
+            let is_refusal = matches!(error, sqlx::Error::Database(_));
+            match classify_control::<DB>(error) {
+                error if is_refusal && error.fault() == Fault::Permanent => {
+                    SqlError::new(Fault::Permanent, EndedEarly(error))
+                }
+                error => error,
+            }
+        })
     }
 
     async fn commit(mut self) -> Result<(), SqlError> {
@@ -118,7 +135,7 @@ impl<DB: Backend> DriverTransaction for Open<DB> {
     }
 
     async fn rollback(mut self) -> Result<(), SqlError> {
-        self.check_depth()?;
+        self.check_depth().await?;
         DB::TransactionManager::rollback(self.held.start())
             .await
             .map_err(classify_control::<DB>)?;
@@ -137,3 +154,9 @@ impl<DB: Backend> Drop for Open<DB> {
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the transaction ended early: an ignored error rolled it back, or a statement committed it"
+)]
+struct EndedEarly(#[source] SqlError);

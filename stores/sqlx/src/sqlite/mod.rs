@@ -9,7 +9,7 @@ use idempotency::store::Finding;
 use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, Statements};
 use sqlx::error::DatabaseError;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{Executor, Sqlite, SqliteConnection, SqlitePool};
 
 use crate::backend::{Backend, statement};
 
@@ -71,8 +71,9 @@ impl Backend for Sqlite {
         check::run(connection, sql).await
     }
 
+    /// The savepoint lasts only as long as this transaction, so it tells it from any later one.
     fn begin_sql(_: Isolation, _: Duration) -> String {
-        "BEGIN IMMEDIATE".to_owned()
+        "BEGIN IMMEDIATE; SAVEPOINT idempotency".to_owned()
     }
 
     /// Some errors make SQLite roll the whole transaction back. If a handler ignored one, its later
@@ -82,6 +83,10 @@ impl Backend for Sqlite {
         let watched = Arc::downgrade(&watch);
         connection.lock_handle().await?.set_commit_hook(move || watched.strong_count() == 0);
         Ok(watch)
+    }
+
+    async fn check_is_whole(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+        connection.execute("RELEASE SAVEPOINT idempotency").await.map(drop)
     }
 
     fn shortcuts(_: &SqlitePool, _: &Statements) {}
