@@ -16,7 +16,10 @@ pub(crate) struct Held<DB: Backend> {
 
 impl<DB: Backend> Held<DB> {
     pub(crate) async fn acquire(pool: &Pool<DB>) -> Result<Self, SqlError> {
-        Ok(Self { connection: pool.acquire().await.map_err(classify::<DB>)?, is_sound: true })
+        // This future holds a whole login. Unboxed it would swell each one around it, until a
+        // nested send overflowed the stack of an unoptimized build.
+        let connection = Box::pin(pool.acquire()).await.map_err(classify::<DB>)?;
+        Ok(Self { connection, is_sound: true })
     }
 
     /// The connection, which counts as unsound until [`finish`](Self::finish).
