@@ -9,11 +9,15 @@ use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, Statements
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlConnectOptions, MySqlDatabaseError, MySqlPoolOptions};
 use sqlx::{Executor, MySql, MySqlConnection, MySqlPool};
+use tokio::time::timeout;
 
 use crate::backend::{Backend, statement};
 
 /// The largest `wait_timeout` that every platform takes.
 const MAX_WAIT_SECONDS: u64 = 2_147_483;
+
+/// A connection that does not answer by then is closed, rather than keep its place in the pool.
+const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(5);
 
 // Texts are bound as bytes, so that the connection's character set cannot change them.
 statement!(MySql, str::as_bytes);
@@ -62,7 +66,10 @@ impl Backend for MySql {
         // sqlx forgets a `begin` that is dropped half-way, and would lend that connection out
         // inside a transaction, where a claim would not commit either.
         let pool = pool.after_release(|connection, _| {
-            Box::pin(async { connection.execute("ROLLBACK").await.map(|_| true) })
+            Box::pin(async {
+                let rollback = timeout(ROLLBACK_TIMEOUT, connection.execute("ROLLBACK"));
+                rollback.await.map_err(std::io::Error::from)?.map(|_| true)
+            })
         });
         (options, pool)
     }
