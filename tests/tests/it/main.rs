@@ -36,6 +36,7 @@ macro_rules! on_server {
 mod by_hand;
 mod caller;
 mod dropped;
+mod faults;
 mod handler;
 mod http_transaction;
 mod leases;
