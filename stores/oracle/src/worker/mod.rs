@@ -53,7 +53,7 @@ impl<C: Blocking> Worker<C> {
             Ok(connection) => {
                 let _ = reply.send(Ok(Arc::downgrade(&connection)));
                 queue.into_iter().for_each(|job| job(&connection));
-                connection.abandon();
+                let_go(connection);
             }
             Err(error) => _ = reply.send(Err(error)),
         })
@@ -96,8 +96,21 @@ struct InterruptOnDrop<'a, C: Blocking>(Option<&'a Weak<C>>);
 impl<C: Blocking> Drop for InterruptOnDrop<'_, C> {
     fn drop(&mut self) {
         if let Some(connection) = self.0.cloned() {
-            let _ = spawn(move || _ = connection.upgrade().inspect(|call| call.interrupt()));
+            let _ = spawn(move || {
+                if let Some(connection) = connection.upgrade() {
+                    connection.interrupt();
+                    let_go(connection);
+                }
+            });
         }
+    }
+}
+
+/// The last thread to hold a connection closes it, since closing frees the handle that an interrupt
+/// uses, and the driver guards that with no lock.
+fn let_go<C: Blocking>(connection: Arc<C>) {
+    if let Some(connection) = Arc::into_inner(connection) {
+        connection.abandon();
     }
 }
 

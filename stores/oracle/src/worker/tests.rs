@@ -50,6 +50,17 @@ async fn a_dropped_call_is_interrupted_and_rolled_back_and_none_follows_it() {
     assert_eq!(notes.recv().await, Some("abandoned"));
 }
 
+#[test]
+fn a_connection_is_not_closed_while_an_interrupt_holds_it() {
+    let (note, mut notes) = unbounded_channel();
+    let connection = Arc::new(Noted(note));
+    let interrupting = Arc::clone(&connection);
+    let_go(connection);
+    assert_eq!(notes.try_recv().ok(), None);
+    let_go(interrupting);
+    assert_eq!(notes.try_recv(), Ok("abandoned"));
+}
+
 #[tokio::test]
 async fn a_panic_reaches_the_caller_and_rolls_back() {
     let (mut worker, mut notes) = start().await;
