@@ -6,10 +6,11 @@ SYS_EXTRACT_UTC(SYSTIMESTAMP)
 ((TRUNC({utc}) - DATE '1970-01-01') * 86400000 + TO_NUMBER(TO_CHAR({utc}, 'SSSSSFF3')))
 
 -- name: list
--- An empty tenant is bound as null and so filters nothing here. The protocol filters each page again.
+-- An empty tenant is bound as null and so filters nothing here, and a long one is bound as its first
+-- 2,000 bytes. The protocol filters each page again.
 SELECT {entry}, CAST(NULL AS RAW(1)), scope, tenant, request_key FROM {table}
 WHERE id > :after AND (:scope IS NULL OR scope = :scope)
-AND (:tenant IS NULL OR DBMS_LOB.COMPARE(tenant, :tenant) = 0)
+AND (:tenant IS NULL OR :tenant = DBMS_LOB.SUBSTR(tenant, 2000, 1))
 ORDER BY id FETCH FIRST :limit ROWS ONLY
 
 -- name: due
@@ -17,8 +18,9 @@ SELECT id FROM {table} WHERE {expired} FOR UPDATE SKIP LOCKED
 
 -- name: purge
 -- FOR UPDATE is allowed in no subquery and beside no FETCH FIRST, and ROWNUM would count the rows
--- that are skipped. This cursor locks each row as it is fetched, which keeps the row expired until
--- it is deleted. The driver reads the count from the block's last parameter.
+-- that are skipped. This cursor locks each row only as it is fetched, and a claim may have replaced
+-- the record since it was opened, so the DELETE looks again. The driver reads the count from the
+-- block's last parameter.
 DECLARE
     CURSOR due IS {due};
     due_id RAW(32);
@@ -28,8 +30,8 @@ BEGIN
     WHILE purged < :limit LOOP
         FETCH due INTO due_id;
         EXIT WHEN due%NOTFOUND;
-        DELETE FROM {table} WHERE id = due_id;
-        purged := purged + 1;
+        DELETE FROM {table} WHERE id = due_id AND {expired};
+        purged := purged + SQL%ROWCOUNT;
     END LOOP;
     CLOSE due;
     :matched := purged;

@@ -82,7 +82,7 @@ impl Backend for Manager {
         sql: &Sql,
         params: &[Param<'_>],
     ) -> Result<Vec<Values>, SqlError> {
-        let statement = Statement::new(sql, params);
+        let statement = Statement::new(sql, params).for_query();
         let must_end = mode == Mode::Alone && statement.locks_rows();
         run(connection, move |db| match statement.query(db) {
             Ok(rows) if must_end => db.rollback().map(|()| rows),

@@ -6,8 +6,8 @@ use idempotency_relational::{Fault, Param, Row, Sql, SqlError};
 use oracle::sql_type::{OracleType, ToSql};
 use oracle::{Connection, SqlValue};
 
-/// The most that SQL takes as a RAW, which it converts for a BLOB column by itself. More goes in a
-/// temporary LOB, at the cost of round trips.
+/// The most that SQL takes as a RAW, which it converts for a BLOB column by itself. The driver binds
+/// more as a LONG RAW, which can be written to such a column but used in no condition.
 const MAX_RAW: u32 = 2000;
 
 pub(crate) struct Statement {
@@ -18,6 +18,16 @@ pub(crate) struct Statement {
 impl Statement {
     pub(crate) fn new(sql: &Sql, params: &[Param<'_>]) -> Self {
         Self { text: sql.text().clone(), values: params.iter().copied().map(Value::from).collect() }
+    }
+
+    /// Cuts each value to what a condition can take. Only a listing's tenant is ever longer.
+    pub(crate) fn for_query(mut self) -> Self {
+        for value in &mut self.values {
+            if let Value::Bytes(bytes) = value {
+                bytes.truncate(MAX_RAW as usize);
+            }
+        }
+        self
     }
 
     /// Whether it is a query that opens a transaction.
@@ -146,5 +156,12 @@ mod tests {
     fn a_result_too_long_for_a_raw_is_bound_as_a_blob() {
         let bound_as = |length| Value::from(Param::Blob(Some(&vec![1; length]))).oracle_type();
         assert_eq!([bound_as(2000), bound_as(2001)], [OracleType::Raw(2000), OracleType::BLOB]);
+    }
+
+    #[test]
+    fn a_query_binds_a_long_tenant_as_the_raw_that_it_starts_with() {
+        let values = vec![Param::Text(Some(&"t".repeat(5000))).into(), Value::Int(7)];
+        let query = Statement { text: "".into(), values }.for_query();
+        assert_eq!(query.values, [Value::Bytes(vec![b't'; 2000]), Value::Int(7)]);
     }
 }
