@@ -65,6 +65,8 @@ jobs:
           sudo apt-get install --yes libaio1t64
           # The client asks for the name that this library had before Ubuntu 24.04.
           sudo ln -sf libaio.so.1t64 /usr/lib/x86_64-linux-gnu/libaio.so.1
+          # Docker's proxy loses TCP's urgent data, and a login that probes for it hangs.
+          echo DISABLE_OOB=ON >~/.sqlnet.ora
           realpath instantclient_* | sudo tee /etc/ld.so.conf.d/oracle.conf
           sudo ldconfig
 
