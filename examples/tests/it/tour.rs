@@ -69,3 +69,10 @@ retry: Seat { row: 14, letter: 'C' }
 fn a_custom_store_replays() {
     assert_eq!(tour("store"), "invoice 1001: Fresh\ninvoice 1001: Replayed\n");
 }
+
+#[test]
+fn the_readme_shows_the_quick_start() {
+    let program = include_str!("../../src/bin/quick-start.rs");
+    let (_heading, code) = program.split_once("\n\n").unwrap();
+    assert!(include_str!("../../../README.md").contains(code));
+}

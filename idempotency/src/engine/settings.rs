@@ -4,7 +4,7 @@ use crate::store::StoredResult;
 use crate::{IdempotencyError, OnAbandoned, Policy};
 
 /// Keeps every sum of times far from overflow, in Rust, in SQL and in Lua's doubles.
-const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+const LONGEST: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
 
 /// A setting that cannot work, such as a lease of zero.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -32,3 +32,18 @@ impl<R: Request, H: Handler<R>> Handler<R> for Arc<H> {
         H::handle(self, request, cx)
     }
 }
+
+/// `H`, but only once the compiler knows `R`.
+///
+/// Given `H: Handler<R>` and an `H` with one handler, it would infer `R` from that handler, and
+/// report any other request as a mismatch of types instead of as a missing handler.
+pub(super) type OnceKnown<R, H> = <R as Known<H>>::Then;
+
+/// Not reachable from outside the crate. Read `<R as Known<H>>::Then` as `H`.
+pub trait Known<H> {
+    type Then;
+}
+
+impl<R, H> Known<H> for R {
+    type Then = H;
+}

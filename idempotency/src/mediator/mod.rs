@@ -14,6 +14,7 @@ use std::sync::{Arc, Weak};
 
 pub use self::behavior::{Behavior, Next};
 pub use self::handler::Handler;
+use self::handler::OnceKnown;
 pub use self::kind::{Guarded, Kind, Plain};
 pub use self::sender::Sender;
 use crate::{Context, Idempotency, Request};
@@ -48,7 +49,7 @@ impl<H, Chain> Mediator<H, Chain> {
         &self.0.handlers
     }
 
-    /// Sends `request` and returns its result.
+    /// Sends `request` and returns its result. The bound on the handler means `H: Handler<R>`.
     ///
     /// # Cancellation
     ///
@@ -58,7 +59,7 @@ impl<H, Chain> Mediator<H, Chain> {
     pub fn send<R>(&self, request: R) -> impl Future<Output = Result<R::Output, R::Error>> + Send
     where
         R: Request,
-        H: Handler<R>,
+        OnceKnown<R, H>: Handler<R>,
         Chain: Behavior<R>,
     {
         R::Kind::send(self, request, None)
@@ -76,7 +77,7 @@ impl<H, Chain> Mediator<H, Chain> {
     ) -> impl Future<Output = Result<R::Output, R::Error>> + Send
     where
         R: Request,
-        H: Handler<R>,
+        OnceKnown<R, H>: Handler<R>,
         Chain: Behavior<R>,
     {
         R::Kind::send(self, request, Some(cx))

@@ -14,19 +14,10 @@ struct Refund {
     id: u8,
 }
 
-#[derive(idempotency::Request)]
-struct Capture;
-
 struct Payments;
 
 impl Handler<Charge> for Payments {
     async fn handle(&self, _: Charge, _: &mut Context) -> Result<(), IdempotencyError> {
-        Ok(())
-    }
-}
-
-impl Handler<Capture> for Payments {
-    async fn handle(&self, _: Capture, _: &mut Context) -> Result<(), IdempotencyError> {
         Ok(())
     }
 }
