@@ -51,6 +51,12 @@ pub trait Transaction: Any + Send {
     /// Rolls back.
     async fn rollback(self: Box<Self>) -> Result<(), StoreError>;
 
+    /// Whether it is known to have ended under the handler, whose writes may then have committed
+    /// without the record. The attempt is then in doubt.
+    fn may_have_leaked(&self) -> bool {
+        false
+    }
+
     /// Whether no other write to the store can proceed until this ends, as in SQLite.
     fn is_exclusive(&self) -> bool {
         false

@@ -96,15 +96,33 @@ async fn background_retries_are_bounded_and_a_success_is_never_released() {
         assert_eq!((start.elapsed(), tasks_alive()), (2 * LEASE, 0));
         assert_eq!(app.store.count(Call::Release), 0);
 
+        tokio::time::sleep(LEASE).await;
         assert_eq!(app.peer().send(charge("a")).await, Ok(2));
         assert_eq!(app.attempts(), [(1, false), (2, true)]);
     }
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_store_that_refuses_everything_for_a_while_does_not_cost_the_result() {
+    for refusals in 1..6 {
+        let (app, mut left) = (App::new(), refusals);
+        app.store.plan(move |call| {
+            (call != Call::Claim && left > 0).then(|| {
+                left -= 1;
+                Fault::Broken
+            })
+        });
+        assert_eq!(app.send(charge("a")).await, Ok(1));
+        app.engine.drain().await;
+        assert_eq!(app.send(charge("a")).await, Ok(1), "after {refusals} refusals");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_result_that_the_store_refuses_still_completes_the_key() {
     let app = App::new();
-    app.store.once(Call::Complete, Fault::Broken);
+    let mut refusals = [Fault::Broken; 2].into_iter();
+    app.store.plan(move |call| if call == Call::Complete { refusals.next() } else { None });
     assert_eq!(app.send(charge("a")).await, Ok(1));
     assert_eq!(app.send(charge("a")).await, Err(Error::Refused("result_unavailable")));
 }

@@ -12,8 +12,8 @@ pub(crate) fn classify(error: RedisError) -> StoreError {
         Some("NEWERRECORD") => return StoreError::unsupported_record(),
         Some("DAMAGEDRECORD" | "WRONGTYPE") => return damaged(),
         Some(
-            "ASK" | "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "MOVED" | "NOREPLICAS"
-            | "READONLY" | "TRYAGAIN",
+            "ASK" | "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "MISCONF" | "MOVED"
+            | "NOREPLICAS" | "READONLY" | "TRYAGAIN",
         ) => true,
         Some(_) => false,
         None => matches!(error.kind(), ErrorKind::Io | ErrorKind::ClusterConnectionNotFound),

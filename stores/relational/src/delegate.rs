@@ -9,8 +9,8 @@ macro_rules! delegate_store {
 
             use $crate::__idempotency::RecordId;
             use $crate::__idempotency::store::{
-                Answer, Claim, Fenced, Finding, Holder, Import, Page, Query, Record, Settlement,
-                Store, StoreError, StoreIdentity, StoredResult, async_trait,
+                Answer, Claim, Erased, Erasure, Fenced, Finding, Holder, Import, Page, Query, Record,
+                Settlement, Store, StoreError, StoreIdentity, StoredResult, async_trait,
             };
 
             #[async_trait]
@@ -61,6 +61,10 @@ macro_rules! delegate_store {
 
                 async fn settle(&self, seen: &Record, how: &Settlement) -> Result<Fenced, StoreError> {
                     self.0.settle(seen, how).await
+                }
+
+                async fn erase(&self, erasure: &Erasure) -> Result<Erased, StoreError> {
+                    self.0.erase(erasure).await
                 }
 
                 async fn migrate(&self) -> Result<(), StoreError> {

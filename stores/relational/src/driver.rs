@@ -98,6 +98,12 @@ pub trait DriverTransaction: Session + 'static {
     /// back after a deadlock and the handler has carried on.
     fn check_is_whole(&mut self) -> impl Future<Output = Result<(), SqlError>> + Send;
 
+    /// Whether it is known to have ended under the handler, whose writes may then have committed
+    /// without the record.
+    fn may_have_leaked(&self) -> bool {
+        false
+    }
+
     /// Commits.
     fn commit(self) -> impl Future<Output = Result<(), SqlError>> + Send;
 

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
+use idempotency::RecordId;
 use idempotency::store::StoreError;
 
+use crate::claim::read;
 use crate::error::MIGRATE;
 use crate::retry::past_conflicts;
 use crate::{Driver, Fault, Relational, Row, Session};
@@ -19,7 +21,7 @@ impl<D: Driver> Relational<D> {
             version if version < self.sql().dialect.migrations.len() => Err(StoreError::permanent(
                 format!("the table `{table}` is at the old version {version}; {MIGRATE}"),
             )),
-            _ => Ok(()),
+            _ => self.check_table_is_there().await,
         }
     }
 
@@ -34,13 +36,30 @@ impl<D: Driver> Relational<D> {
                 result => _ = result?,
             }
         }
-        Ok(())
+        self.check_table_is_there().await
+    }
+
+    /// To make a dropped table again unasked would let every request that it held run again.
+    async fn check_table_is_there(&self) -> Result<(), StoreError> {
+        let (sql, id) = (self.sql(), RecordId::from_bytes([0; 32]));
+        match past_conflicts(|| async { read(&mut self.driver().session(), &sql.read, &id).await })
+            .await
+        {
+            Err(error) if error.fault() == Fault::MissingTable => {
+                Err(StoreError::permanent(format!(
+                    "the table `{0}` was created and is now missing or altered; restore it, or drop \
+                 `{0}_migrations` and migrate to start again with no records",
+                    sql.table()
+                )))
+            }
+            seen => Ok(seen.map(drop)?),
+        }
     }
 
     /// The version, or an error if it is newer than this library knows.
     async fn schema_version(&self) -> Result<usize, StoreError> {
-        let read = || async { self.driver().session().query(&self.sql().version, &[]).await };
-        let version = match past_conflicts(read).await {
+        let ask = || async { self.driver().session().query(&self.sql().version, &[]).await };
+        let version = match past_conflicts(ask).await {
             Err(error) if error.fault() == Fault::MissingTable => 0,
             rows => rows?.first().map_or(Ok(0), |row| row.int(0))?,
         };

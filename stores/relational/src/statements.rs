@@ -23,6 +23,7 @@ impl Sql {
     }
 
     /// A blank value of the right type for each parameter, in the order that they are bound.
+    #[doc(hidden)]
     pub fn param_types(&self) -> Vec<Param<'static>> {
         let blank = |param| match param {
             Param::Int(_) => Param::Int(0),
@@ -91,6 +92,7 @@ macro_rules! statements {
             }
 
             /// The protocol's statements with their names, for a dialect's tests.
+            #[doc(hidden)]
             pub fn all(&self) -> impl Iterator<Item = (&'static str, &Sql)> {
                 [$((stringify!($name), &self.$name)),*].into_iter()
             }

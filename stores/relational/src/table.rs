@@ -28,6 +28,7 @@ impl Table {
     }
 
     /// Takes the parameter `table` out of a connection URL, and gives the rest for the driver.
+    #[doc(hidden)]
     pub fn from_url(url: &str) -> Result<(Self, String), StoreError> {
         let Some((base, query)) = url.split_once('?') else {
             return Ok((Self::default(), url.to_owned()));

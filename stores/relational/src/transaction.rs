@@ -108,6 +108,10 @@ impl<D: Driver> Transaction for HandlerTransaction<D> {
         Ok(self.transaction.rollback().await?)
     }
 
+    fn may_have_leaked(&self) -> bool {
+        self.transaction.may_have_leaked()
+    }
+
     fn is_exclusive(&self) -> bool {
         self.store.sql().dialect.single_writer
     }

@@ -1,6 +1,8 @@
 //! What differs between sqlx's databases, beyond their SQL.
 
 /// A sqlx database that has a store: `Postgres`, `MySql` or `Sqlite`.
+///
+/// It is sealed, and only a bound: what it inherits beyond `sqlx::Database` is not API.
 pub trait Database: sealed::Backend {}
 
 impl<DB: sealed::Backend> Database for DB {}

@@ -31,6 +31,10 @@ pub(crate) async fn pool<DB: Backend>(
         StoreError::permanent(format!("the URL must start with `{}:`", DB::SCHEMES[0]))
     })?;
     let (table, url) = Table::from_url(&url)?;
+    // sqlx logs each parameter that it does not know, with its value.
+    if url.contains("sslpassword=") {
+        return Err(StoreError::permanent("`sslpassword` is not supported; use a key without one"));
+    }
 
     let pool = PoolOptions::<DB>::new()
         .max_connections(CONNECTIONS)

@@ -8,7 +8,7 @@ use idempotency_relational::{
     Driver, Isolation, Param, Reserved, Row, Session, Sql, SqlError, Statements, Table,
 };
 use sqlx::Pool;
-use tokio::sync::Mutex;
+use tokio::sync::Semaphore;
 
 use crate::backend::Backend;
 use crate::error::classify;
@@ -19,16 +19,28 @@ pub(crate) struct SqlxDriver<DB: Backend> {
     pub(crate) pool: Pool<DB>,
     sql: Statements,
     shortcuts: DB::Shortcuts,
-    /// Where there is one writer, this process's writes line up here, in order and holding no
-    /// connection, rather than in SQLite's sleep-and-retry loop.
-    writer: Option<Arc<Mutex<()>>>,
+    /// Handlers' transactions line up here, in order and holding no connection. Where there is one
+    /// writer, so do this process's other writes, rather than in SQLite's sleep-and-retry loop.
+    turns: Arc<Semaphore>,
 }
 
 impl<DB: Backend> SqlxDriver<DB> {
     pub(crate) fn new(pool: Pool<DB>, table: Table) -> Self {
         let sql = Statements::new(DB::DIALECT, table);
-        let writer = DB::DIALECT.single_writer.then(Arc::default);
-        Self { shortcuts: DB::shortcuts(&pool, &sql), pool, sql, writer }
+        let turns = match pool.options().get_max_connections() as usize {
+            _ if DB::DIALECT.single_writer => 1,
+            // A handler and a request that it sends may each need one.
+            few @ ..=2 => few,
+            // One is left for claims and renewals, or long transactions would cost other requests
+            // their leases.
+            many => (many - 1).min(Semaphore::MAX_PERMITS),
+        };
+        Self {
+            shortcuts: DB::shortcuts(&pool, &sql),
+            pool,
+            sql,
+            turns: Arc::new(Semaphore::new(turns)),
+        }
     }
 
     pub(crate) fn borrowing<'a>(&'a self, connection: &'a mut DB::Connection) -> Borrowed<'a, DB> {
@@ -53,11 +65,8 @@ impl<DB: Backend> Driver for SqlxDriver<DB> {
         isolation: Isolation,
         idle_limit: Duration,
     ) -> Result<Open<DB>, SqlError> {
-        let writer = match &self.writer {
-            Some(writer) => Some(Arc::clone(writer).lock_owned().await),
-            None => None,
-        };
-        Open::begin(Held::acquire(&self.pool).await?, writer, DB::begin_sql(isolation, idle_limit))
+        let turn = Arc::clone(&self.turns).acquire_owned().await.ok();
+        Open::begin(Held::acquire(&self.pool).await?, turn, DB::begin_sql(isolation, idle_limit))
             .await
     }
 
@@ -88,13 +97,13 @@ impl<DB: Backend> Session for Pooled<'_, DB> {
     type Row = SqlxRow<DB>;
 
     async fn execute(&mut self, sql: &Sql, params: &[Param<'_>]) -> Result<u64, SqlError> {
-        let _writer = match self.driver.writer.as_deref().map(|writer| (writer, writer.try_lock()))
-        {
-            Some((_, Ok(turn))) => Some(turn),
-            Some((writer, Err(_))) => {
+        let turns = &self.driver.turns;
+        let _turn = match DB::DIALECT.single_writer.then(|| turns.try_acquire()) {
+            Some(Ok(turn)) => Some(turn),
+            Some(Err(_)) => {
                 // The writer may need this connection before it can finish.
                 self.held = None;
-                Some(writer.lock().await)
+                turns.acquire().await.ok()
             }
             None => None,
         };

@@ -8,7 +8,8 @@ use crate::error::classify;
 /// A pooled connection that is closed, not returned, unless it is known to be sound.
 ///
 /// sqlx would keep the connection of a dropped call until the server answered, which a server
-/// behind a broken network never does. Closing also makes the server give up any locks.
+/// behind a broken network never does. Closing also ends its transaction, once the server has
+/// finished the statement in hand.
 pub(crate) struct Held<DB: Backend> {
     connection: PoolConnection<DB>,
     is_sound: bool,

@@ -9,7 +9,7 @@ use idempotency_relational::{
 };
 use sqlx::{AssertSqlSafe, Connection, SqlSafeStr};
 use sqlx_core::transaction::TransactionManager;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Database;
 use crate::backend::Backend;
@@ -58,16 +58,16 @@ pub(crate) struct Open<DB: Backend> {
     held: Held<DB>,
     watch: Option<DB::Watch>,
     has_ended: bool,
-    _writer: Option<OwnedMutexGuard<()>>,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl<DB: Backend> Open<DB> {
     pub(crate) async fn begin(
         held: Held<DB>,
-        writer: Option<OwnedMutexGuard<()>>,
+        turn: Option<OwnedSemaphorePermit>,
         sql: String,
     ) -> Result<Self, SqlError> {
-        let mut open = Self { held, watch: None, has_ended: false, _writer: writer };
+        let mut open = Self { held, watch: None, has_ended: false, _turn: turn };
         // Through sqlx, so that it knows to make a savepoint of a `begin` by the handler.
         let begin = DB::TransactionManager::begin(
             open.held.start(),
@@ -125,6 +125,12 @@ impl<DB: Backend> DriverTransaction for Open<DB> {
                 error => error,
             }
         })
+    }
+
+    /// On PostgreSQL, sqlx rolls the whole transaction back if a savepoint's `begin` fails or is
+    /// dropped. Each statement after that commits by itself.
+    fn may_have_leaked(&self) -> bool {
+        DB::TransactionManager::get_transaction_depth(self.held.peek()) == 0
     }
 
     async fn commit(mut self) -> Result<(), SqlError> {

@@ -234,7 +234,8 @@ impl Attempt {
             Ending::Release => ("release", None),
             Ending::Abandon => ("abandon", None),
         };
-        let had_result = result.is_some();
+        let (had_result, timeout) = (result.is_some(), self.settings.store_timeout);
+        let mut takes_other_writes = false;
         loop {
             let send = || {
                 self.endings_sent.fetch_add(1, Relaxed);
@@ -244,10 +245,16 @@ impl Attempt {
                     Ending::Abandon => store.abandon(holder),
                 }
             };
-            match self.engine.call(name, self.settings.store_timeout, send).await {
-                // The store may be refusing the result. The key must be completed all the same.
-                Err(error) if !error.is_transient() && result.is_some() => result = None,
-                Err(error) => return Err(error),
+            match self.engine.call(name, timeout, send).await {
+                Err(error) if error.is_transient() || result.is_none() => return Err(error),
+                // The store is refusing this result. The key must be completed all the same.
+                Err(_) if takes_other_writes => result = None,
+                // Or it refuses everything for the moment, which must not cost the result.
+                Err(_) => {
+                    let renew = || store.renew(holder, self.settings.lease);
+                    let _ = self.engine.call("renew", timeout, renew).await?;
+                    takes_other_writes = true;
+                }
                 Ok(answer) => {
                     if had_result && result.is_none() {
                         self.report(Incident::ResultNotStored);

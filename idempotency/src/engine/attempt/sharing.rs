@@ -176,6 +176,7 @@ impl<T: Transaction> DerefMut for Lent<T> {
 impl<T: Transaction> Drop for Lent<T> {
     fn drop(&mut self) {
         let mut progress = lock(&self.attempt.progress);
+        progress.notes.in_doubt |= self.transaction.as_deref().is_some_and(T::may_have_leaked);
         progress.transaction = match (&progress.transaction, &mut self.transaction) {
             (Slot::Lent { .. }, held) => held.take().map_or(Slot::None, |idle| Slot::Idle(idle)),
             _ => Slot::None,

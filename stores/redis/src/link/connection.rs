@@ -43,7 +43,7 @@ impl Source {
         let (Self::Sentinel(group), Connection::Server(_, address)) = (self, connection) else {
             return false;
         };
-        group.master().await.is_ok_and(|master| *master.get_connection_info().addr() != **address)
+        group.has_moved_from(address).await
     }
 }
 

@@ -45,7 +45,12 @@ impl Link {
     }
 
     pub(crate) fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { source: Arc::clone(&self.source), timeout, session: RwLock::default() }
+        match &*self.source {
+            Source::Sentinel(group) => {
+                Self::new(Source::Sentinel(group.with_timeout(timeout)), timeout)
+            }
+            _ => Self { source: Arc::clone(&self.source), timeout, session: RwLock::default() },
+        }
     }
 
     pub(crate) fn source(&self) -> &Source {

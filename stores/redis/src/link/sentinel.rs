@@ -4,6 +4,7 @@
 //! connections to the master at each question, which is too dear to ask every second.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -17,6 +18,8 @@ pub(crate) struct Group {
     name: String,
     /// How to connect to the master, but for its host and port.
     template: ConnectionInfo,
+    /// That of the view which the last connection was opened on.
+    epoch: AtomicU64,
 }
 
 /// One sentinel's view. Every failover raises the epoch.
@@ -35,15 +38,40 @@ impl Group {
     ) -> Self {
         let link = |client| Link::new(Source::Server(client), timeout);
         let sentinels = sentinels.into_iter().map(link).collect();
-        Self { sentinels, name, template: template.get_connection_info().clone() }
+        let template = template.get_connection_info().clone();
+        Self { sentinels, name, template, epoch: AtomicU64::new(0) }
+    }
+
+    pub(super) fn with_timeout(&self, timeout: Duration) -> Self {
+        Self {
+            sentinels: self.sentinels.iter().map(|link| link.with_timeout(timeout)).collect(),
+            name: self.name.clone(),
+            template: self.template.clone(),
+            epoch: AtomicU64::new(0),
+        }
     }
 
     pub(super) fn name(&self) -> &str {
         &self.name
     }
 
-    /// The master in the newest view among a majority of the sentinels, or among all that answer.
+    /// The master to connect to.
     pub(super) async fn master(&self) -> RedisResult<Client> {
+        let view = self.newest_view().await?;
+        self.epoch.store(view.epoch, Relaxed);
+        Client::open(self.template.clone().set_addr(self.address_in(view)))
+    }
+
+    /// Whether the sentinels now name another master than the one at `address`. Those that have
+    /// yet to hear of the last failover do not count, or they would lead back to a deposed master.
+    pub(super) async fn has_moved_from(&self, address: &ConnectionAddr) -> bool {
+        self.newest_view().await.is_ok_and(|view| {
+            view.epoch >= self.epoch.load(Relaxed) && self.address_in(view) != *address
+        })
+    }
+
+    /// The newest view among a majority of the sentinels, or among all that answer.
+    async fn newest_view(&self) -> RedisResult<View> {
         let mut replies: FuturesUnordered<_> =
             self.sentinels.iter().map(|sentinel| self.view(sentinel)).collect();
         let mut views = Vec::new();
@@ -56,15 +84,16 @@ impl Group {
                 Err(error) => failure = error,
             }
         }
-        let View { host, port, .. } =
-            views.into_iter().max_by_key(|view| view.epoch).ok_or(failure)?;
-        let address = match self.template.addr().clone() {
+        views.into_iter().max_by_key(|view| view.epoch).ok_or(failure)
+    }
+
+    fn address_in(&self, View { host, port, .. }: View) -> ConnectionAddr {
+        match self.template.addr().clone() {
             ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
                 ConnectionAddr::TcpTls { host, port, insecure, tls_params }
             }
             _ => ConnectionAddr::Tcp(host, port),
-        };
-        Client::open(self.template.clone().set_addr(address))
+        }
     }
 
     async fn view(&self, sentinel: &Link) -> RedisResult<View> {

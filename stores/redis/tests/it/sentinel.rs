@@ -61,6 +61,38 @@ mod on_redis_sentinel {
 
     #[tokio::test]
     #[ignore = "needs Redis Sentinel: run tests/run"]
+    async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master() {
+        let group = Server::start("redis-sentinel");
+        let (master, replica) = (group.member("master"), group.member("replica"));
+        let [stale, informed, other] = SENTINELS.map(|name| group.member(name));
+        master.order("ACL SETUSER default -slaveof -replicaof -client|kill");
+        stale.order("SENTINEL REMOVE main");
+        eventually("a failover begins", async || {
+            let mut sentinel = Client::open(informed.url()).unwrap();
+            redis::cmd("SENTINEL").arg("FAILOVER").arg("main").exec(&mut sentinel).is_ok()
+        })
+        .await;
+        let sentinels = [&stale, &informed].map(|node| Client::open(node.url()).unwrap());
+        let store =
+            RedisStore::from_sentinels(sentinels, "main", &Client::open(master.url()).unwrap());
+        eventually("a claim lands on the new master", async || {
+            let before = master.ask::<u32>("DBSIZE");
+            store.claim(&claim(unique())).await.is_ok() && master.ask::<u32>("DBSIZE") == before
+        })
+        .await;
+
+        informed.servers(&["crash"]);
+        other.servers(&["crash"]);
+        stale.order(&format!("SENTINEL MONITOR main 127.0.0.1 {} 2", master.port()));
+        let before = master.ask::<u32>("DBSIZE");
+        // Two heartbeats.
+        tokio::time::sleep(std::time::Duration::from_millis(2500)).await;
+        record(&store, unique()).await;
+        assert_eq!(master.ask::<u32>("DBSIZE"), before);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis Sentinel: run tests/run"]
     async fn a_url_and_the_applications_own_clients_reach_the_same_database() {
         let group = Server::start("redis-sentinel");
         let id = record(&connect(&group.url().replace("/main", "/main/4")).await, 1).await;

@@ -19,6 +19,13 @@ ON CONFLICT (id) DO NOTHING
 UPDATE {table} SET {assignments}
 WHERE id = (SELECT id FROM {table} WHERE {as_seen} FOR UPDATE SKIP LOCKED)
 
+-- name: transition
+-- The server goes on waiting for a lock after its client has gone, so each call that timed out would
+-- leave a backend behind. The limit lasts for this statement, and the engine then sends it again.
+UPDATE {table} SET state = :state, ends_at = {now} + :ends_in, result = :result
+WHERE id = :id AND owner = :owner AND state = 1 AND ends_at + retention > {now}
+  AND (SELECT set_config('lock_timeout', '1s', true)) IS NOT NULL
+
 -- name: purge
 -- An array, where a join could make the planner scan the table.
 DELETE FROM {table} WHERE id = ANY (ARRAY(

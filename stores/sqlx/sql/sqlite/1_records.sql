@@ -17,7 +17,7 @@ CREATE TABLE IF NOT EXISTS {table} (
 ) STRICT, WITHOUT ROWID
 
 -- name: purge_index
-CREATE INDEX IF NOT EXISTS {index} ON {table} (purge_after)
+CREATE INDEX IF NOT EXISTS {schema_index} ON "{name}" (purge_after)
 
 -- name: migrations
 CREATE TABLE IF NOT EXISTS {migrations} (version INTEGER PRIMARY KEY) STRICT

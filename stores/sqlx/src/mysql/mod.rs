@@ -46,10 +46,22 @@ impl Backend for MySql {
             1205 => Fault::Busy,
             1146 => Fault::MissingTable,
             // Too many connections; shutting down; read-only after a failover; interrupted,
-            // killed or idle too long; and network errors.
-            1040 | 1203 | 1053 | 1290 | 1792 | 1836 | 1317 | 1927 | 4031 | 1158..=1161 => {
-                Fault::Transient
-            }
+            // killed, too slow or idle too long; a replication group that is not ready or turned
+            // the commit down; and network errors.
+            1040
+            | 1203
+            | 1226
+            | 1053
+            | 1290
+            | 1792
+            | 1836
+            | 1317
+            | 1927
+            | 1969
+            | 4031
+            | 1047
+            | 3101
+            | 1158..=1161 => Fault::Transient,
             _ => Fault::Permanent,
         }
     }

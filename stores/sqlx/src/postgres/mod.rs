@@ -28,7 +28,7 @@ impl Backend for Postgres {
     const SCHEMES: &[&str] = &["postgres", "postgresql"];
 
     type Shortcuts = Shortcuts;
-    // An error spoils the whole transaction, so it cannot end unnoticed.
+    // An error spoils the whole transaction, so the server does not end it unnoticed.
     type Watch = ();
 
     fn classify(error: &dyn DatabaseError) -> Fault {

@@ -32,6 +32,12 @@ async fn a_closed_port_or_a_broken_url_is_reported_without_the_password() {
 }
 
 #[tokio::test]
+async fn a_password_that_the_driver_would_log_is_refused() {
+    let error = refusal("postgres://user@127.0.0.1:port/db?sslpassword=hunter2").await;
+    assert!(error.to_string().contains("`sslpassword`") && !printed(&error).contains("hunter2"));
+}
+
+#[tokio::test]
 async fn another_databases_url_is_refused_by_its_scheme() {
     let error = SqliteStore::connect("postgres://user:hunter2@127.0.0.1/db").await.unwrap_err();
     assert_eq!(error.to_string(), "the URL must start with `sqlite:`");

@@ -14,6 +14,7 @@ on_every_database!(
     the_exported_schema_is_all_that_a_store_needs,
     a_missing_schema_is_an_error_that_names_the_fix,
     a_newer_schema_is_refused,
+    a_dropped_table_is_reported_at_start_up_and_not_made_again,
     a_record_in_an_unknown_state_never_runs,
 );
 
@@ -101,6 +102,19 @@ where
     for refused in [SqlxStore::<DB>::connect(&url).await, SqlxStore::<DB>::open(&url).await] {
         let error = refused.unwrap_err().to_string();
         assert!(error.contains("version 99") && error.contains("upgrade"), "{error}");
+    }
+}
+
+async fn a_dropped_table_is_reported_at_start_up_and_not_made_again<DB: Database>(server: &str)
+where
+    SqlxStore<DB>: Sql,
+{
+    let url = empty_database(server).await;
+    SqlxStore::<DB>::connect(&url).await.unwrap().sql("DROP TABLE idempotency_records").await;
+
+    for refused in [SqlxStore::<DB>::connect(&url).await, SqlxStore::<DB>::open(&url).await] {
+        let error = refused.unwrap_err().to_string();
+        assert!(error.contains("drop `idempotency_records_migrations`"), "{error}");
     }
 }
 

@@ -1,7 +1,10 @@
 mod on_postgres {
+    use futures_util::FutureExt;
+    use idempotency::Store;
     use idempotency::store::Severity::Danger;
     use idempotency::{IdempotencyError, Origin};
     use idempotency_sqlx::PostgresStore;
+    use sqlx::Connection;
 
     use crate::support::*;
 
@@ -31,6 +34,66 @@ mod on_postgres {
 
         assert_eq!(send(&engine, "key").await.unwrap(), Origin::Replayed);
         assert_eq!(store.number(version).await, before);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn a_dropped_savepoint_that_ends_the_transaction_leaves_the_attempt_in_doubt() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+        let engine = engine(store.clone());
+        for (name, answer) in [("ok", Ok(7)), ("err", Err(IdempotencyError::unguarded()))] {
+            let first = engine.run(operation(name), async |cx| {
+                let mut tx = store.transaction(&cx).await?;
+                assert!(tx.begin().now_or_never().is_none());
+                answer
+            });
+            assert_ne!(first.await.unwrap_err().code(), "store");
+
+            let retry = engine.run(operation(name), async |cx| Ok(cx.is_recovering().into()));
+            assert_eq!(retry.await.unwrap().value, 1, "after {name}");
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn the_server_gives_up_waiting_for_a_row_so_that_no_backend_is_left_behind() {
+        let (store, claim): (PostgresStore, _) = (empty_store("POSTGRES").await, claim("key"));
+        store.claim(&claim).await.unwrap();
+        let mut tx = store.pool().begin().await.unwrap();
+        sqlx::query("SELECT FROM idempotency_records FOR UPDATE").execute(&mut *tx).await.unwrap();
+
+        let holder = claim.holder();
+        let abandon = tokio::time::timeout(HOUR / 120, store.abandon(&holder));
+        assert!(abandon.await.expect("the server should give up").unwrap_err().is_transient());
+
+        tx.rollback().await.unwrap();
+        assert!(store.abandon(&holder).await.unwrap().is_applied());
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn handlers_transactions_leave_a_connection_for_other_requests() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+        let engine = engine(store.clone());
+        let (claimed, begun) = (tokio::sync::Barrier::new(12), tokio::sync::Semaphore::new(0));
+        let hold = |n| {
+            engine.run(operation(n), async |cx| {
+                claimed.wait().await;
+                let _tx = store.transaction(&cx).await?;
+                begun.add_permits(1);
+                std::future::pending().await
+            })
+        };
+        let other = async {
+            let _ = begun.acquire_many(9).await;
+            // Time for a tenth to begin, if it could.
+            tokio::time::sleep(HOUR / 10_000).await;
+            send(&engine, "other").await
+        };
+        tokio::select! {
+            _ = futures_util::future::join_all((0..12).map(hold)) => unreachable!(),
+            origin = other => assert_eq!(origin.unwrap(), Origin::Fresh),
+        }
     }
 
     #[tokio::test]
@@ -97,7 +160,7 @@ mod on_postgres {
         owner
             .sql(&format!(
                 "CREATE ROLE {role} LOGIN PASSWORD 'service';
-                 GRANT SELECT ON idempotency_records_migrations TO {role};
+                 GRANT SELECT ON idempotency_records, idempotency_records_migrations TO {role};
                  REVOKE EXECUTE ON FUNCTION current_setting(text, boolean) FROM PUBLIC"
             ))
             .await;

@@ -48,3 +48,10 @@ async fn the_check_reads_the_settings_of_the_users_own_pool() {
 
     assert_eq!(findings(&store).await, [("journal_mode", Warning), ("synchronous", Danger)]);
 }
+
+#[tokio::test]
+async fn a_table_can_name_its_schema() {
+    let store = SqliteStore::connect(&format!("{}?table=main.keys", sqlite_url())).await.unwrap();
+    send(&engine(store.clone()), "key").await.unwrap();
+    assert_eq!(store.number("SELECT count(*) FROM keys").await, 1);
+}
