@@ -95,7 +95,6 @@ impl Policy {
     }
 
     /// This policy, with its gaps filled from `base`.
-    #[cfg(feature = "http")]
     pub(crate) fn or(self, base: Self) -> Self {
         Self {
             lease: self.lease.or(base.lease),

@@ -93,9 +93,8 @@ pub trait IdempotentRequest:
     /// How results are stored.
     const FORMAT: Format<Self::Output, Self::Error> = Format::new::<MessagePack>();
 
-    /// Whether `record_key` can give `None`, so that `send` must ask before it decides whether a
-    /// drop cancels the request.
-    #[doc(hidden)]
+    /// Set this if [`record_key`](Self::record_key) can give `None`. Otherwise such a request, like
+    /// a guarded one, goes on running when its send is dropped.
     const KEY_IS_OPTIONAL: bool = false;
 
     /// The name of this request's record, in [`SCOPE`](Self::SCOPE), or `None` to run unguarded.

@@ -67,7 +67,7 @@ impl Idempotency {
             Answer::Completed(result) => return Ok(Admission::Replay(result)),
             Answer::InProgress(left) => IdempotencyError::in_progress(left),
             Answer::Locked => IdempotencyError::in_progress(settings.lease.min(RETRY_AFTER_LOCKED)),
-            Answer::Mismatch(stored) => mismatch(&stored),
+            Answer::Mismatch(stored) => mismatch(&stored, &claim.fingerprint),
             Answer::InDoubt => IdempotencyError::OutcomeUnknown,
             Answer::Stale => {
                 StoreError::transient("the store says that this claim has ended").into()
@@ -107,11 +107,11 @@ impl Idempotency {
     }
 }
 
-/// The error for a key that is bound to the fingerprint `stored`.
-pub(super) fn mismatch(stored: &Fingerprint) -> IdempotencyError {
-    match stored.version() {
-        Fingerprint::VERSION => IdempotencyError::FingerprintMismatch,
-        _ => IdempotencyError::UnsupportedRecord,
+/// The error for a key that is bound to the fingerprint `stored`, and not to the one `sent`.
+pub(super) fn mismatch(stored: &Fingerprint, sent: &Fingerprint) -> IdempotencyError {
+    match [Fingerprint::VERSION, sent.version()].contains(&stored.version()) {
+        true => IdempotencyError::FingerprintMismatch,
+        false => IdempotencyError::UnsupportedRecord,
     }
 }
 

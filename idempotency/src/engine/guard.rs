@@ -51,7 +51,7 @@ impl Idempotency {
         self.0.scopes.register::<R>()?;
         if cx.held_writer().is_some_and(|kind| kind == self.0.store.kind()) {
             return Err(StoreError::permanent(
-                "a guarded request cannot be sent while its sender's transaction is this \
+                "a guarded request cannot be sent while its sender's transaction is a \
                  database's only writer; send it before asking for the transaction",
             )
             .into());

@@ -77,7 +77,8 @@ impl Idempotency {
 
     /// Waits until no guarded request is running and nothing is left to record.
     ///
-    /// Call it at shutdown, once nothing new is sent. It refuses no requests. A handler can keep
+    /// Call it at shutdown, once nothing new is sent. It refuses no requests, and does not wait
+    /// for a [`Lease`] that you still hold. A handler can keep
     /// it waiting for `max_run_time` and a store that is down for `background_retry`, so wrap it
     /// in a timeout if shutdown has a deadline.
     pub async fn drain(&self) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::{Either, select};
+use tokio::task::coop::unconstrained;
 
 use super::body::{Body, into_bytes};
 
@@ -28,9 +29,10 @@ pub(super) async fn buffer<B: http_body::Body>(
     }
     let mut reader = Reader { body: Body::unread(body), joined: Vec::new(), declared, limit };
     // `select` polls the reader first, so a body that is ready at once never makes a timer.
+    // One that uses up the task's budget must not keep the timer from firing.
     let deadline = pin!(async {
         match patience {
-            Some(patience) => Box::pin(tokio::time::sleep(patience)).await,
+            Some(patience) => Box::pin(unconstrained(tokio::time::sleep(patience))).await,
             None => std::future::pending().await,
         }
     });

@@ -48,4 +48,4 @@ pub use self::json::canonical_json;
 pub use self::key::IdempotencyKey;
 pub use self::layer::IdempotencyLayer;
 pub use self::problem::{Problem, ProblemKind, Problems};
-pub use self::service::IdempotencyService;
+pub use self::service::{IdempotencyService, ResponseFuture};

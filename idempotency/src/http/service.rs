@@ -1,9 +1,11 @@
 //! Decides from its head alone whether a request is guarded, refused or let through.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures_util::future::BoxFuture;
 use http::request::Parts;
 use http::{Request, Response};
 use tower_service::Service;
@@ -22,6 +24,24 @@ pub struct IdempotencyService<S> {
     pub(super) layer: IdempotencyLayer,
 }
 
+/// The answer of an [`IdempotencyService`], whose inner service has the body `B` and the error `E`.
+#[must_use = "futures do nothing unless they are polled"]
+pub struct ResponseFuture<B, E>(BoxFuture<'static, Result<Response<Body<B>>, E>>);
+
+impl<B, E> Future for ResponseFuture<B, E> {
+    type Output = Result<Response<Body<B>>, E>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl<B, E> fmt::Debug for ResponseFuture<B, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
+
 enum Plan {
     Pass,
     Keyless,
@@ -38,7 +58,7 @@ where
 {
     type Response = Response<Body<R>>;
     type Error = S::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+    type Future = ResponseFuture<R, S::Error>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -47,7 +67,7 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
         let rules = Arc::clone(self.layer.0.at(head.uri.path()));
-        match plan(&head, &rules) {
+        ResponseFuture(match plan(&head, &rules) {
             Ok(Plan::Pass) => {
                 let response = self.inner.call(Request::from_parts(head, Body::unread(body)));
                 Box::pin(async move {
@@ -65,7 +85,7 @@ where
                 drop(self.take_ready());
                 Box::pin(std::future::ready(Ok(exchange::refuse(problem, &rules))))
             }
-        }
+        })
     }
 }
 

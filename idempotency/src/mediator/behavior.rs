@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use super::Kind;
 use crate::{Context, Idempotency, Request};
 
@@ -38,14 +40,15 @@ pub trait Behavior<R: Request>: Send + Sync + 'static {
         next: &impl Next<R>,
     ) -> impl Future<Output = Result<R::Output, R::Error>> + Send;
 
-    /// Lets `drain` count a dropped send that has not yet reached the engine.
-    #[doc(hidden)]
+    /// The engine inside this behavior, if it wraps one. Most behaviors leave this as it is.
+    ///
+    /// It lets [`Idempotency::drain`] wait for a dropped send that has yet to reach the engine.
     fn engine(&self) -> Option<&Idempotency> {
         None
     }
 }
 
-/// The rest of the chain, down to the handler.
+/// The rest of the chain, down to the handler. A behavior's unit test can implement it.
 pub trait Next<R: Request>: Sync {
     /// Runs the rest of the chain.
     ///
@@ -71,5 +74,21 @@ impl<R: Request> Behavior<R> for Idempotency {
 
     fn engine(&self) -> Option<&Idempotency> {
         Some(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Request, B: Behavior<R>> Behavior<R> for Arc<B> {
+    fn call(
+        &self,
+        request: R,
+        cx: &mut Context,
+        next: &impl Next<R>,
+    ) -> impl Future<Output = Result<R::Output, R::Error>> + Send {
+        B::call(self, request, cx, next)
+    }
+
+    fn engine(&self) -> Option<&Idempotency> {
+        B::engine(self)
     }
 }

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::BoxError;
 
@@ -65,10 +65,18 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for MessagePack {
     }
 
     fn decode(bytes: &[u8]) -> Result<T, BoxError> {
-        let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
-        deserializer.set_max_depth(MAX_DEPTH);
-        Ok(T::deserialize(&mut deserializer)?)
+        // rmp-serde counts no depth for an enum's variants, except when it skips them as maps.
+        if bytes.len() > 2 * MAX_DEPTH {
+            from_message_pack::<IgnoredAny>(bytes)?;
+        }
+        from_message_pack(bytes)
     }
+}
+
+fn from_message_pack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BoxError> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+    deserializer.set_max_depth(MAX_DEPTH);
+    Ok(T::deserialize(&mut deserializer)?)
 }
 
 /// JSON, for results that other programs read from the store.

@@ -128,11 +128,21 @@ impl StoreIdentity {
     }
 }
 
-/// A concrete store, an `Arc` of one, or an `Arc<dyn Store>`.
+/// A concrete store, an `Arc` of one, or an `Arc<dyn Store>`. It is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a store")]
-pub trait IntoStore {
+pub trait IntoStore: sealed::Sealed {
     /// The store, shared.
     fn into_store(self) -> Arc<dyn Store>;
+}
+
+mod sealed {
+    use super::{Arc, Store};
+
+    #[diagnostic::on_unimplemented(message = "`{Self}` is not a store")]
+    pub trait Sealed {}
+    impl<S: Store> Sealed for S {}
+    impl<S: Store> Sealed for Arc<S> {}
+    impl Sealed for Arc<dyn Store> {}
 }
 
 impl<S: Store> IntoStore for S {

@@ -175,3 +175,30 @@ async fn a_purger_clears_its_backlog_in_batches_and_outlives_a_failure() {
     app.engine.purger().batch_size(2).interval(secs(10)).run_until(sleep(secs(15))).await;
     assert_eq!((app.store.records().len(), app.store.count(Call::Purge)), (0, 1 + 4));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_policy_keeps_what_the_first_one_set() {
+    use idempotency::{OnAbandoned, Policy};
+
+    let app = App::new();
+    let operation = idempotency::Operation::of(&charge("a"))
+        .unwrap()
+        .with_policy(Policy::new().on_abandoned(OnAbandoned::Refuse))
+        .with_policy(Policy::new().wait(secs(1)));
+    drop(app.engine.claim(operation.clone()).await.unwrap());
+    assert_eq!(app.engine.claim(operation).await.unwrap_err(), Error::Refused("outcome_unknown"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn fingerprints_of_the_callers_own_version_can_mismatch() {
+    use idempotency::{Fingerprint, Operation, RecordKey};
+
+    let app = App::new();
+    let send = |digest| {
+        let key = RecordKey::new("imported", "a").unwrap();
+        let operation = Operation::<()>::new(key, Fingerprint::from_parts(200, [digest; 32]));
+        app.engine.run(operation, async |_| Ok(()))
+    };
+    send(1).await.unwrap();
+    assert_eq!(send(2).await.unwrap_err().code(), "fingerprint_mismatch");
+}

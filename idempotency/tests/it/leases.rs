@@ -27,6 +27,26 @@ async fn a_long_handler_keeps_its_key_for_many_leases() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_handler_that_uses_up_its_tasks_budget_is_still_renewed_and_cut_off() {
+    let app = App::with(|it| it.max_run_time(2 * LEASE));
+    let (engine, operation) =
+        (app.engine.clone(), idempotency::Operation::of(&charge("a")).unwrap());
+    let busy = tokio::spawn(async move {
+        let spin = |_| async {
+            loop {
+                tokio::task::coop::consume_budget().await;
+            }
+        };
+        engine.run(operation, spin).await
+    });
+    for _ in 0..70 {
+        tokio::time::advance(secs(1)).await;
+    }
+    assert!(busy.is_finished() && app.store.count(Call::Renew) >= 4);
+    assert_eq!(busy.await.unwrap(), Err(Error::Refused("outcome_unknown")));
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_bad_renewal_does_not_lose_the_lease() {
     for fault in [Fault::Down, Fault::Broken, Fault::Hangs] {
         let app = App::new();

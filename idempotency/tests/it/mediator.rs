@@ -196,3 +196,12 @@ async fn an_engine_takes_a_store_however_it_is_held() {
         assert_eq!(mediator.clone().send(charge("a")).await, Ok(1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_behavior_acts_as_itself() {
+    let app = crate::support::App::new();
+    let mediator = Mediator::new(app.bank.clone(), std::sync::Arc::new(app.engine.clone()));
+    for _ in 0..2 {
+        assert_eq!(mediator.send(crate::support::charge("a")).await, Ok(1));
+    }
+}

@@ -183,3 +183,18 @@ async fn a_wrapped_error_that_a_retry_could_cure_is_never_final() {
         assert_eq!(engine.run(operation, async |_| Ok(())).await.is_err(), is_final);
     }
 }
+
+#[test]
+fn stored_variants_nested_without_end_are_an_error_and_not_a_stack_overflow() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    enum Rule {
+        Yes,
+        Not(Box<Self>),
+    }
+    let decode = |depth| {
+        let bytes = [b"\x81\xa3Not".repeat(depth), b"\xa3Yes".to_vec()].concat();
+        <idempotency::MessagePack as idempotency::Codec<Rule>>::decode(&bytes)
+    };
+    assert!(decode(200).is_ok());
+    assert!(decode(200_000).is_err());
+}

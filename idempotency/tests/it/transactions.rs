@@ -73,6 +73,27 @@ async fn a_commit_that_fails_is_an_error_that_releases_the_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_success_that_does_not_commit_is_never_repeated_if_the_request_refuses_doubt() {
+    let unknown = Err(Error::Refused("outcome_unknown"));
+    for call in [Some(Call::CompleteInTransaction), Some(Call::Commit), None] {
+        let app = App::with(|it| it.on_abandoned(idempotency::OnAbandoned::Refuse));
+        let charge = charge("a").that([Writes]);
+        if let Some(call) = call {
+            app.store.once(call, Fault::Down);
+            assert_eq!(app.send(charge.clone()).await, unknown);
+        } else {
+            assert_eq!(app.inside(Reject::After).send(charge.clone()).await, Err(Error::Rejected));
+        }
+        assert_eq!(outcome(&app).await, (Some(State::Abandoned), vec![]));
+        assert_eq!(app.send(charge).await, unknown);
+    }
+
+    let app = App::with(|it| it.on_abandoned(idempotency::OnAbandoned::Refuse));
+    assert_eq!(app.send(charge("a").that([Writes, FailsOnce])).await, Err(Error::Gateway));
+    assert_eq!(app.send(charge("a").that([Writes, FailsOnce])).await, Ok(2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_commit_whose_reply_is_lost_gives_the_caller_its_result() {
     for fault in [Fault::LosesReply(ms(1)), Fault::Strays(secs(2)), Fault::ArrivesAfter(secs(7))] {
         let app = App::new();

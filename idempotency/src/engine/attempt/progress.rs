@@ -47,6 +47,11 @@ enum Handler {
 }
 
 impl Progress {
+    /// Notes that a handler which has succeeded may have had effects that no rollback undoes.
+    pub(super) fn doubt_unless_committed(&mut self) {
+        self.notes.in_doubt |= matches!(self.handler, Handler::Uncommitted);
+    }
+
     /// Decides how the attempt ended. `chain` is `None` if it gave no result.
     pub(super) fn close(&mut self, chain: Option<Verdict>) -> Verdict {
         self.closed = true;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Attempt;
@@ -29,7 +30,8 @@ impl Attempt {
         // `select` polls the work first, so work that is ready at once never makes a timer.
         let renewals = pin!(async {
             let deadline = Instant::now() + self.settings.max_run_time;
-            let _ = Box::pin(timeout_at(deadline, self.keep_renewing())).await;
+            // Busy work leaves none of the task's budget, without which no timer would fire.
+            let _ = Box::pin(unconstrained(timeout_at(deadline, self.keep_renewing()))).await;
         });
         match select(work, renewals).await {
             Either::Left((output, _)) => output.map_err(Interruption::Panicked),

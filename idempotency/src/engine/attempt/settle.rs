@@ -17,7 +17,7 @@ use crate::store::{
 };
 use crate::sync::lock;
 use crate::telemetry::{Incident, Outcome};
-use crate::{IdempotencyError, Origin};
+use crate::{IdempotencyError, OnAbandoned, Origin};
 
 /// The duty to settle an attempt. If it is dropped, the attempt is settled in the background.
 pub(in crate::engine) struct Unsettled {
@@ -104,6 +104,10 @@ impl Attempt {
     ) -> impl Future<Output = Settled> + Send + 'static {
         let (verdict, notes, is_in_transaction) = {
             let mut progress = lock(&self.progress);
+            // A request asks for this because it has effects that must never be repeated.
+            if self.claim().is_some_and(|claim| claim.on_abandoned == OnAbandoned::Refuse) {
+                progress.doubt_unless_committed();
+            }
             (progress.close(chain), progress.notes, progress.transaction.is_open())
         };
         async move {

@@ -119,7 +119,7 @@ impl Idempotency {
             return Ok(Lookup::Absent);
         };
         if record.entry.fingerprint != operation.fingerprint {
-            return Err(mismatch(&record.entry.fingerprint));
+            return Err(mismatch(&record.entry.fingerprint, &operation.fingerprint));
         }
         Ok(match record.state() {
             State::Running => {

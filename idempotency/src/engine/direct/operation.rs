@@ -38,9 +38,9 @@ impl<T: Serialize + DeserializeOwned, E> Operation<T, E> {
 }
 
 impl<T, E> Operation<T, E> {
-    /// Overrides the engine's settings.
+    /// Overrides the settings that `policy` has. Those of the request, or set earlier, otherwise stay.
     pub fn with_policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        Self { policy: policy.or(self.policy), ..self }
     }
 
     /// Chooses another codec, or final errors.
