@@ -3,6 +3,8 @@
 mod auth;
 mod books;
 mod error;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod payments;
 mod telemetry;
 mod webhooks;
