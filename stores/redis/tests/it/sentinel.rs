@@ -63,7 +63,7 @@ mod on_redis_sentinel {
     #[ignore = "needs Redis Sentinel: run tests/run"]
     async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master() {
         let group = Server::start("redis-sentinel");
-        let (master, replica) = (group.member("master"), group.member("replica"));
+        let master = group.member("master");
         let [stale, informed, other] = SENTINELS.map(|name| group.member(name));
         master.order("ACL SETUSER default -slaveof -replicaof -client|kill");
         stale.order("SENTINEL REMOVE main");
