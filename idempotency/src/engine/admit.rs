@@ -87,10 +87,11 @@ impl Idempotency {
                 let mut pauses = [50, 250, 1000].map(Duration::from_millis).into_iter();
                 let mut backoff = Backoff::up_to(Duration::from_secs(1));
                 loop {
-                    match engine
-                        .call("release", store_timeout, || engine.0.store.release(&holder))
-                        .await
-                    {
+                    let turn = engine.0.tasks.release_turns.acquire().await;
+                    let release = || engine.0.store.release(&holder);
+                    let answer = engine.call("release", store_timeout, release).await;
+                    drop(turn);
+                    match answer {
                         Ok(Fenced::Applied) => return engine.0.waiters.wake(&holder.id),
                         Ok(Fenced::Refused) => match pauses.next() {
                             Some(pause) => sleep(pause).await,

@@ -7,12 +7,11 @@ use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tracing::Instrument;
 
 use super::Idempotency;
 
-#[derive(Default)]
 pub(super) struct Tasks {
     running: AtomicUsize,
     /// Spares each request the lock inside `Notify` until someone drains.
@@ -20,6 +19,21 @@ pub(super) struct Tasks {
     idle: Notify,
     /// How many unanswered claims are being released.
     pub(super) releasing: AtomicUsize,
+    /// Few of those call the store at once. Each claim that an overloaded store times out adds
+    /// one, and together they would keep it overloaded.
+    pub(super) release_turns: Semaphore,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self {
+            running: AtomicUsize::new(0),
+            watched: AtomicBool::new(false),
+            idle: Notify::new(),
+            releasing: AtomicUsize::new(0),
+            release_turns: Semaphore::new(2),
+        }
+    }
 }
 
 impl Tasks {

@@ -25,6 +25,23 @@ async fn a_store_that_is_down_never_lets_a_request_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn claims_that_timed_out_are_released_a_few_at_a_time() {
+    let app = App::new();
+    app.store.plan(|call| match call {
+        Call::Claim => Some(Fault::AnswersAfter(secs(9))),
+        _ => Some(Fault::AnswersAfter(secs(1))),
+    });
+    let keys: Vec<_> = (0..20).map(|n| n.to_string()).collect();
+    futures_util::future::join_all(keys.iter().map(|key| app.send(charge(key)))).await;
+    assert_eq!(app.store.count(Call::Release), 2);
+
+    app.engine.drain().await;
+    for key in &keys {
+        assert_eq!(app.state(key).await, Some(State::Released));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_transient_failure_of_any_call_goes_unnoticed() {
     for fault in [Fault::Down, Fault::LosesReply(ms(1)), Fault::Strays(secs(1))] {
         for (call, steps, reply, state) in [

@@ -2,7 +2,7 @@
 load postgres
 
 create() {
-    create_cluster
+    create_cluster scram-sha-256
     issue_certificate
     echo 'hostssl all all 127.0.0.1/32 scram-sha-256' >"$dir/data/pg_hba.conf"
     cat >>"$dir/data/postgresql.conf" <<END

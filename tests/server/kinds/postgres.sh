@@ -8,11 +8,13 @@ fetch() {
     PATH=$(printf '%s\n' "$root"/usr/lib/postgresql/*/bin | sort -V | tail -1):$PATH
 }
 
-create() { create_cluster; }
+# A debug build spends a long time on each SCRAM login, and the tests log in thousands of times.
+create() { create_cluster md5; }
 
+# create_cluster METHOD
 create_cluster() {
     prepare initdb --pgdata "$dir/data" --username idempotency --pwfile "$dir/password" \
-        --auth scram-sha-256 --encoding UTF8 --locale C.UTF-8 --no-sync
+        --auth "$1" --encoding UTF8 --locale C.UTF-8 --no-sync
     prepare postgres --single -D "$dir/data" postgres <<<'CREATE DATABASE idempotency'
     cat >>"$dir/data/postgresql.conf" <<END
 listen_addresses = '127.0.0.1'
