@@ -81,7 +81,7 @@ pub enum IdempotencyError {
     UnsupportedRecord,
 
     /// The store failed or did not answer in time.
-    #[error("the idempotency store failed")]
+    #[error("{}", headline(source))]
     #[non_exhaustive]
     Store {
         /// The store's own report.
@@ -202,4 +202,23 @@ impl From<StoreError> for IdempotencyError {
             _ => Self::Store { source },
         }
     }
+}
+
+/// A mistake in how a program uses its store. It is a `Store` error, as the request is not at fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(&'static str);
+
+#[cold]
+pub(crate) fn misuse(message: &'static str) -> IdempotencyError {
+    tracing::error!("{message}");
+    StoreError::permanent(Misuse(message)).into()
+}
+
+/// A driver's words stay in the source, since programs often show an error's text to their clients.
+fn headline(source: &StoreError) -> &'static str {
+    source
+        .get_ref()
+        .downcast_ref()
+        .map_or("the idempotency store failed", |Misuse(message)| message)
 }

@@ -57,6 +57,7 @@ pub enum Origin {
 
 impl Context {
     /// An empty context, for a caller.
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -170,6 +171,7 @@ impl Context {
         self.notes.curable = report.curable;
     }
 
+    #[inline]
     pub(crate) fn guarded_by(&self) -> Option<&Arc<Attempt>> {
         match &self.guard {
             Guard::Attempt(attempt) => Some(attempt),

@@ -49,6 +49,7 @@ impl Context {
     }
 
     /// Keeps the origin of a nested send from passing for that of the request that made it.
+    #[inline]
     pub(crate) fn forget_origin(&mut self) {
         self.origin = None;
     }

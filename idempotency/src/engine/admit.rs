@@ -26,6 +26,7 @@ pub(super) enum Admission {
 pub(super) type Timed = (Answer, Instant);
 
 impl Settings {
+    #[inline]
     pub(super) fn claim(&self, key: RecordKey, fingerprint: Fingerprint) -> Claim {
         let mut claim = Claim::new(key, fingerprint, self.lease, self.retention);
         claim.on_abandoned = self.on_abandoned;

@@ -1,10 +1,12 @@
 //! How the engine calls its store: resending what failed, within a time limit.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{Either, select};
 use tokio::time::sleep;
+use tracing::Span;
 
 use super::Idempotency;
 use crate::store::StoreError;
@@ -20,9 +22,10 @@ impl Idempotency {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        let call = async {
-            let mut last_error = None;
-            let resend = async {
+        let trace = self.telemetry().store_call(name);
+        let mut last_error = None;
+        let answer = {
+            let resend = pin!(async {
                 let mut backoff = Backoff::up_to(Duration::from_millis(250));
                 loop {
                     match send().await {
@@ -31,11 +34,11 @@ impl Idempotency {
                     }
                     Box::pin(backoff.pause()).await;
                 }
-            };
-            let answer = within(timeout, resend).await;
-            answer.unwrap_or_else(|| Err(last_error.unwrap_or_else(|| timed_out(timeout))))
+            });
+            within(timeout, trace.span(), resend).await
         };
-        self.telemetry().store_call(name, call).await
+        trace
+            .finish(answer.unwrap_or_else(|| Err(last_error.unwrap_or_else(|| timed_out(timeout)))))
     }
 
     /// Sends a call once, as a step inside a transaction must be.
@@ -45,8 +48,9 @@ impl Idempotency {
         timeout: Duration,
         call: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
-        let call = async { within(timeout, call).await.unwrap_or_else(|| Err(timed_out(timeout))) };
-        self.telemetry().store_call(name, call).await
+        let trace = self.telemetry().store_call(name);
+        let answer = within(timeout, trace.span(), pin!(call)).await;
+        trace.finish(answer.unwrap_or_else(|| Err(timed_out(timeout))))
     }
 }
 
@@ -54,12 +58,21 @@ fn timed_out(timeout: Duration) -> StoreError {
     StoreError::transient(format!("the store did not answer within {timeout:?}"))
 }
 
-/// Like Tokio's `timeout`, but it makes no timer for a future that is ready at once.
-async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
-    match select(pin!(future), pin!(async { sleep(limit).await })).await {
-        Either::Left((output, _)) => Some(output),
-        Either::Right(_) => None,
-    }
+/// Like Tokio's `timeout`, in `span`, but it makes no timer for a future that is ready at once.
+///
+/// It borrows the future, since each layer that owned it would copy it.
+fn within<F: Future>(
+    limit: Duration,
+    span: &Span,
+    mut future: Pin<&mut F>,
+) -> impl Future<Output = Option<F::Output>> {
+    let mut timer = None;
+    poll_fn(move |cx| match span.in_scope(|| future.as_mut().poll(cx)) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => {
+            timer.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(cx).map(|()| None)
+        }
+    })
 }
 
 /// Pauses that double, each shortened at random so that callers drift apart.

@@ -1,6 +1,7 @@
 //! The path of one request, whichever entry point it came by.
 
 use std::panic::resume_unwind;
+use std::pin::pin;
 use std::sync::Arc;
 
 use tracing::Instrument;
@@ -71,7 +72,8 @@ impl Idempotency {
                 }
             };
             trace.running(attempt.grant());
-            match attempt.supervise(async { work(attempt.share()).await }).await {
+            let supervised = attempt.supervise(pin!(async { work(attempt.share()).await })).await;
+            match supervised {
                 Ok(value) => {
                     let verdict = recorder.judge(&value);
                     let (report, outcome) = attempt.settle(Some(verdict)).await?;

@@ -2,7 +2,7 @@
 
 use super::Idempotency;
 use crate::context::Report;
-use crate::store::StoreError;
+use crate::error::misuse;
 use crate::{Context, Fingerprint, IdempotencyError, IdempotentRequest, Next, RecordKey};
 
 impl Idempotency {
@@ -50,11 +50,10 @@ impl Idempotency {
     ) -> Result<Option<(RecordKey, Fingerprint)>, IdempotencyError> {
         self.0.scopes.register::<R>()?;
         if cx.held_writer().is_some_and(|kind| kind == self.0.store.kind()) {
-            return Err(StoreError::permanent(
+            return Err(misuse(
                 "a guarded request cannot be sent while its sender's transaction is a \
                  database's only writer; send it before asking for the transaction",
-            )
-            .into());
+            ));
         }
         identity_of(request)
     }

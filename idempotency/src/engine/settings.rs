@@ -48,7 +48,11 @@ impl Settings {
         on_abandoned: OnAbandoned::Retry,
     };
 
+    #[inline]
     pub(super) fn with(&self, policy: &Policy) -> Result<Self, IdempotencyError> {
+        if *policy == Policy::new() {
+            return Ok(*self);
+        }
         let settings = Self {
             lease: policy.lease.unwrap_or(self.lease),
             retention: policy.retention.unwrap_or(self.retention),

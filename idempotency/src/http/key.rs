@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::str::FromStr;
 
 use http::{HeaderMap, HeaderName};
 use sfv::BareItemFromInput;
@@ -26,7 +27,7 @@ impl IdempotencyKey {
     /// ```
     /// use idempotency::http::IdempotencyKey;
     ///
-    /// assert_eq!(IdempotencyKey::parse(r#""order:42""#)?, IdempotencyKey::parse("order:42")?);
+    /// assert_eq!(IdempotencyKey::parse(r#""order:42""#)?, "order:42".parse()?);
     /// assert!(IdempotencyKey::parse(r#""order:42"#).is_err());
     /// # Ok::<(), idempotency::http::Problem>(())
     /// ```
@@ -48,6 +49,20 @@ impl IdempotencyKey {
 impl fmt::Display for IdempotencyKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl FromStr for IdempotencyKey {
+    type Err = Problem;
+
+    fn from_str(value: &str) -> Result<Self, Problem> {
+        Self::parse(value)
+    }
+}
+
+impl AsRef<str> for IdempotencyKey {
+    fn as_ref(&self) -> &str {
+        &self.0
     }
 }
 

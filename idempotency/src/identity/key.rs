@@ -40,6 +40,7 @@ impl RecordKey {
     }
 
     /// Starts a key with tenant parts or several key parts.
+    #[inline]
     pub fn builder(scope: &str) -> RecordKeyBuilder {
         let mut builder = RecordKeyBuilder {
             text: String::with_capacity(scope.len().min(MAX_BYTES) + 96),
@@ -148,6 +149,7 @@ impl RecordKeyBuilder {
     }
 
     /// The key, or [`InvalidKey`](IdempotencyError::InvalidKey) with the rule that was broken.
+    #[inline]
     pub fn build(self) -> Result<RecordKey, IdempotencyError> {
         if let Some(error) = self.error {
             return Err(error);
@@ -162,7 +164,7 @@ impl RecordKeyBuilder {
         Ok(RecordKey { id, text: self.text })
     }
 
-    fn append(&mut self, what: &str, part: &dyn Display) {
+    fn append(&mut self, what: &str, part: &impl Display) {
         let start = self.text.len();
         let mut out = Bounded { text: &mut self.text, written: 0 };
         let fault = match write!(out, "{part}") {
@@ -171,9 +173,13 @@ impl RecordKeyBuilder {
             Err(_) => Some("failed to display"),
         };
         if let Some(fault) = fault {
-            self.error
-                .get_or_insert_with(|| IdempotencyError::invalid_key(format!("{what} {fault}")));
+            self.refuse(what, fault);
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, what: &str, fault: &str) {
+        self.error.get_or_insert_with(|| IdempotencyError::invalid_key(format!("{what} {fault}")));
     }
 }
 

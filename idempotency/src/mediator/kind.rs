@@ -116,8 +116,9 @@ impl<R: IdempotentRequest> Kind<R> for Guarded {
     }
 }
 
+#[inline]
 fn child_of(parent: Option<&Context>) -> Context {
-    parent.map(Context::child).unwrap_or_default()
+    parent.map_or_else(Context::new, Context::child)
 }
 
 /// A send that stops when it is dropped, and tells its parent how far it got.

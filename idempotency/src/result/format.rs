@@ -1,3 +1,4 @@
+use std::any::type_name;
 use std::fmt;
 
 use serde::Serialize;
@@ -77,7 +78,11 @@ impl<T, E> Format<T, E> {
             ResultKind::Output => (self.decode_output)(parts).map(Ok),
             ResultKind::FinalError => (self.decode_error)(parts).map(Err),
         };
-        decoded.ok_or(IdempotencyError::ResultUnavailable)
+        decoded.ok_or_else(|| {
+            let (output, codec) = (type_name::<T>(), parts.codec);
+            tracing::warn!(output, ?codec, "a stored result does not decode as its type");
+            IdempotencyError::ResultUnavailable
+        })
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::field::{Empty, debug, display};
-use tracing::{Instrument, Span, info_span};
+use tracing::level_filters::LevelFilter;
+use tracing::{Span, info_span};
 
 use super::{Event, Incident, Observer, Outcome};
 use crate::store::{Grant, StoreError};
@@ -53,31 +54,20 @@ impl Telemetry {
         });
     }
 
-    pub(crate) async fn store_call<T>(
-        &self,
-        call: &'static str,
-        future: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let span = info_span!(
-            "idempotency.store",
-            store = self.store,
-            call,
-            outcome = Empty,
-            error = Empty,
-            otel.status_code = Empty,
-        );
-        let started = self.start();
-        let mut traced = StoreSpan { span, outcome: Outcome::Interrupted.name() };
-        let answer = future.instrument(traced.span.clone()).await;
-        traced.outcome = if answer.is_ok() { "answered" } else { "failed" };
-        if let Err(error) = &answer {
-            traced.span.record("error", display(error)).record("otel.status_code", "error");
-        }
-        if let Some(started) = started {
-            let (failed, duration) = (answer.is_err(), started.elapsed());
-            self.emit(&Event::StoreCall { store: self.store, call, failed, duration });
-        }
-        answer
+    #[inline]
+    pub(crate) fn store_call(&self, call: &'static str) -> StoreTrace<'_> {
+        let span = if_traced(|| {
+            info_span!(
+                "idempotency.store",
+                store = self.store,
+                call,
+                outcome = Empty,
+                error = Empty,
+                otel.status_code = Empty,
+            )
+        });
+        let outcome = Outcome::Interrupted.name();
+        StoreTrace { telemetry: self, call, span, started: self.start(), outcome }
     }
 
     pub(crate) fn incident(&self, key: &RecordKey, attempt: u32, incident: Incident) {
@@ -96,18 +86,21 @@ impl Telemetry {
     }
 
     fn request_span<'a>(&self, scope: impl FnOnce() -> &'a str) -> Span {
-        info_span!(
-            "idempotency.request",
-            scope = scope(),
-            store = self.store,
-            outcome = Empty,
-            attempt = Empty,
-            id = Empty,
-            tenant = Empty,
-            key = Empty,
-        )
+        if_traced(|| {
+            info_span!(
+                "idempotency.request",
+                scope = scope(),
+                store = self.store,
+                outcome = Empty,
+                attempt = Empty,
+                id = Empty,
+                tenant = Empty,
+                key = Empty,
+            )
+        })
     }
 
+    #[inline]
     fn start(&self) -> Option<Instant> {
         (!self.observers.is_empty()).then(Instant::now)
     }
@@ -122,13 +115,43 @@ impl fmt::Debug for Telemetry {
     }
 }
 
-/// Records its outcome as it is dropped, so that a call which is cut short has one too.
-struct StoreSpan {
+/// Where any crate turns on tracing's feature `log`, even a span that nobody wants has a cost.
+#[inline]
+fn if_traced(span: impl FnOnce() -> Span) -> Span {
+    if LevelFilter::current() >= LevelFilter::INFO { span() } else { Span::none() }
+}
+
+/// One store call's span and timing. A call that is cut short has an outcome too.
+pub(crate) struct StoreTrace<'a> {
+    telemetry: &'a Telemetry,
+    call: &'static str,
     span: Span,
+    started: Option<Instant>,
     outcome: &'static str,
 }
 
-impl Drop for StoreSpan {
+impl StoreTrace<'_> {
+    pub(crate) fn span(&self) -> &Span {
+        &self.span
+    }
+
+    #[inline]
+    pub(crate) fn finish<T>(mut self, answer: Result<T, StoreError>) -> Result<T, StoreError> {
+        self.outcome = if answer.is_ok() { "answered" } else { "failed" };
+        if let Err(error) = &answer {
+            self.span.record("error", display(error)).record("otel.status_code", "error");
+        }
+        if let Some(started) = self.started {
+            let (store, call) = (self.telemetry.store, self.call);
+            let (failed, duration) = (answer.is_err(), started.elapsed());
+            self.telemetry.emit(&Event::StoreCall { store, call, failed, duration });
+        }
+        answer
+    }
+}
+
+impl Drop for StoreTrace<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.span.record("outcome", self.outcome);
     }

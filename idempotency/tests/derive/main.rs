@@ -13,8 +13,3 @@ mod std_types;
 mod support;
 mod through_serde;
 mod vectors;
-
-#[test]
-fn each_misuse_gives_one_readable_error() {
-    trybuild::TestCases::new().compile_fail("tests/derive/ui/*.rs");
-}

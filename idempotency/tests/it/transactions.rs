@@ -191,3 +191,13 @@ async fn a_success_outside_any_transaction_is_not_undone_with_a_behaviors_later_
     assert_eq!(reply, Err(Error::Refused("outcome_unknown")));
     assert_eq!(outcome(&app).await, (Some(State::Abandoned), vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_mistake_in_asking_for_the_transaction_is_named_by_the_error_itself() {
+    let (app, on_memory) = (App::new(), idempotency::MemoryStore::new());
+    let key = idempotency::RecordKey::new("test", "a").unwrap();
+    let operation = idempotency::Operation::<()>::new(key, idempotency::Fingerprint::of_bytes(""));
+    let ask = async |cx: Context| app.store.transaction(&cx).await.map(drop);
+    let error = idempotency::Idempotency::new(on_memory).run(operation, ask).await.unwrap_err();
+    assert!(error.code() == "store" && error.to_string().contains("memory store"), "{error}");
+}

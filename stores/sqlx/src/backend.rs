@@ -51,6 +51,9 @@ mod sealed {
         /// closing its connection could lose a database that is in memory.
         const IS_EMBEDDED: bool = false;
 
+        /// Whether a handler's statements commit by themselves once its transaction has ended.
+        const LEAKS: bool = false;
+
         /// What a store keeps for [`reserve`](Self::reserve) and its kin.
         type Shortcuts: Send + Sync;
 
@@ -81,12 +84,11 @@ mod sealed {
             connection: &mut Self::Connection,
         ) -> impl Future<Output = sqlx::Result<Self::Watch>> + Send;
 
-        /// Fails if the server has ended the transaction behind the handler's back.
-        fn check_is_whole(
-            _: &mut Self::Connection,
-        ) -> impl Future<Output = sqlx::Result<()>> + Send {
-            async { Ok(()) }
-        }
+        /// Whether the connection is still in the transaction that `begin_sql` began. A refusal
+        /// also means that it is not.
+        fn is_whole(
+            connection: &mut Self::Connection,
+        ) -> impl Future<Output = sqlx::Result<bool>> + Send;
 
         /// Undoes what `begin_sql` did to the session.
         fn restore(_: &mut Self::Connection) -> impl Future<Output = sqlx::Result<()>> + Send {

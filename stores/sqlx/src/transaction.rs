@@ -19,8 +19,10 @@ use crate::held::Held;
 
 /// A handler's transaction, from [`SqlxStore::transaction`](crate::SqlxStore::transaction).
 ///
-/// It dereferences to the sqlx connection, so pass `&mut *tx` to a query. Calling `begin` on it
-/// makes a savepoint. Dropping it ends nothing: the library commits or rolls back when the handler
+/// It dereferences to the sqlx connection, so pass `&mut *tx` to a query, or `&mut tx` to a function
+/// that takes the connection. `sqlx::Connection::begin` on it makes a savepoint.
+///
+/// Dropping it ends nothing: the library commits or rolls back when the handler
 /// returns.
 pub struct SharedTransaction<DB: Database>(pub(crate) Lent<HandlerTransaction<SqlxDriver<DB>>>);
 
@@ -58,6 +60,8 @@ pub(crate) struct Open<DB: Backend> {
     held: Held<DB>,
     watch: Option<DB::Watch>,
     has_ended: bool,
+    /// The handler's own SQL ended it.
+    was_left: bool,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
@@ -67,7 +71,7 @@ impl<DB: Backend> Open<DB> {
         turn: Option<OwnedSemaphorePermit>,
         sql: String,
     ) -> Result<Self, SqlError> {
-        let mut open = Self { held, watch: None, has_ended: false, _turn: turn };
+        let mut open = Self { held, watch: None, has_ended: false, was_left: false, _turn: turn };
         // Through sqlx, so that it knows to make a savepoint of a `begin` by the handler.
         let begin = DB::TransactionManager::begin(
             open.held.start(),
@@ -116,21 +120,26 @@ impl<DB: Backend> Session for Open<DB> {
 impl<DB: Backend> DriverTransaction for Open<DB> {
     async fn check_is_whole(&mut self) -> Result<(), SqlError> {
         self.check_depth().await?;
-        DB::check_is_whole(self.held.start()).await.map_err(|error| {
-            let is_refusal = matches!(error, sqlx::Error::Database(_));
-            match classify_control::<DB>(error) {
-                error if is_refusal && error.fault() == Fault::Permanent => {
-                    SqlError::new(Fault::Permanent, EndedEarly(error))
-                }
-                error => error,
+        let cause = match DB::is_whole(self.held.start()).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {
+                self.was_left = true;
+                None
             }
-        })
+            Err(error @ sqlx::Error::Database(_)) => match classify_control::<DB>(error) {
+                refusal if refusal.fault() == Fault::Permanent => Some(refusal),
+                error => return Err(error),
+            },
+            Err(error) => return Err(classify_control::<DB>(error)),
+        };
+        Err(SqlError::new(Fault::Permanent, EndedEarly(cause)))
     }
 
     /// On PostgreSQL, sqlx rolls the whole transaction back if a savepoint's `begin` fails or is
-    /// dropped. Each statement after that commits by itself.
+    /// dropped. That shows in its depth.
     fn may_have_leaked(&self) -> bool {
-        DB::TransactionManager::get_transaction_depth(self.held.peek()) == 0
+        let depth = || DB::TransactionManager::get_transaction_depth(self.held.peek());
+        DB::LEAKS && (self.was_left || depth() == 0)
     }
 
     async fn commit(mut self) -> Result<(), SqlError> {
@@ -162,7 +171,5 @@ impl<DB: Backend> Drop for Open<DB> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "the transaction ended early: an ignored error rolled it back, or a statement committed it"
-)]
-struct EndedEarly(#[source] SqlError);
+#[error("the transaction ended early: an ignored error rolled it back, or a statement ended it")]
+struct EndedEarly(#[source] Option<SqlError>);

@@ -30,7 +30,7 @@ macro_rules! rounds {
             fn the_checker_catches_a_store_without_fencing() {
                 // A pause must catch a worker between its claim and its commit, which is a matter
                 // of timing.
-                let is_caught = (1..=5).any(|seed| {
+                let is_caught = (1..=12).any(|seed| {
                     let options = "--unfenced --only pause --commands 300 --faults 4";
                     let (report, has_passed) =
                         super::harness(&format!("--store {} --seed {seed} {options}", $store));

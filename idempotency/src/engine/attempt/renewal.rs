@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -21,12 +21,12 @@ pub(in crate::engine) enum Interruption {
 }
 
 impl Attempt {
-    /// Runs `work` under the lease, until `max_run_time`. It has been dropped when this returns.
+    /// Runs `work` under the lease, until `max_run_time`. Drop it before settling the attempt.
     pub(in crate::engine) async fn supervise<F: Future>(
         &self,
-        work: F,
+        work: Pin<&mut F>,
     ) -> Result<F::Output, Interruption> {
-        let work = pin!(AssertUnwindSafe(work).catch_unwind());
+        let work = AssertUnwindSafe(work).catch_unwind();
         // `select` polls the work first, so work that is ready at once never makes a timer.
         let renewals = pin!(async {
             let deadline = Instant::now() + self.settings.max_run_time;

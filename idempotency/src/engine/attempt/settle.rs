@@ -115,7 +115,9 @@ impl Attempt {
                 Verdict::Success(result) if is_in_transaction => {
                     match Box::pin(self.commit(self.storable(result))).await {
                         // Any other error would say that nothing took effect.
-                        Err(_) if notes.in_doubt => return Err(IdempotencyError::OutcomeUnknown),
+                        Err(_) if self.notes().in_doubt => {
+                            return Err(IdempotencyError::OutcomeUnknown);
+                        }
                         committed => committed?,
                     }
                     let report = Report { origin: Some(Origin::Fresh), ..Report::default() };
@@ -153,8 +155,9 @@ impl Attempt {
         self: &Arc<Self>,
         result: Option<StoredResult>,
     ) -> Result<(), IdempotencyError> {
+        let prepared = self.prepare(result).await;
         let undone = if self.notes().in_doubt { Ending::Abandon } else { Ending::Release };
-        let transaction = match self.prepare(result).await {
+        let transaction = match prepared {
             Ok(transaction) => transaction,
             Err(error) => {
                 let _ = self.record(&undone).await;
@@ -193,6 +196,7 @@ impl Attempt {
         let complete = transaction.complete(holder.as_ref(), result.as_ref());
         let answer = self.engine.call_once("complete", timeout, complete).await;
         if let Err(error) = answer.map_err(Into::into).and_then(|answer| self.held_if(answer)) {
+            self.note(|notes| notes.in_doubt |= transaction.may_have_leaked());
             let _ = self.engine.call_once("rollback", timeout, transaction.rollback()).await;
             return Err(error);
         }

@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::Attempt;
+use crate::error::misuse;
 use crate::store::{StoreError, StoreIdentity, Terms, Transaction};
 use crate::sync::lock;
 use crate::{Context, IdempotencyError};
@@ -143,21 +144,21 @@ impl crate::Idempotency {
         &self,
         store: StoreIdentity,
     ) -> Result<(), IdempotencyError> {
-        if self.store().identity() != Some(store) {
-            return Err(misuse(
+        match self.store().identity() {
+            Some(own) if own == store => Ok(()),
+            Some(_) => Err(misuse(
                 "the transaction belongs to another store than the one that guards this request; \
                  use a clone of the store that the `Idempotency` was built with",
-            ));
+            )),
+            None => Err(misuse(
+                "the transaction belongs to another store than the one that guards this request, \
+                 which like the memory store has none; build the `Idempotency` on the SQL store",
+            )),
         }
-        Ok(())
     }
 }
 
 const ENDED: &str = "the request has ended, and its transaction with it";
-
-fn misuse(message: &'static str) -> IdempotencyError {
-    StoreError::permanent(message).into()
-}
 
 impl<T: Transaction> Deref for Lent<T> {
     type Target = T;

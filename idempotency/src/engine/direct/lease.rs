@@ -1,5 +1,6 @@
 use std::fmt;
 use std::panic::resume_unwind;
+use std::pin::pin;
 
 use tracing::Instrument;
 use tracing::instrument::Instrumented;
@@ -64,7 +65,9 @@ impl<T, E> Lease<T, E> {
     /// After `max_run_time` it drops `work` and gives `OutcomeUnknown`.
     pub async fn keep_alive<F: Future>(&self, work: F) -> Result<F::Output, IdempotencyError> {
         self.check_is_leased()?;
-        match self.attempt.inner().supervise(work).instrument(self.trace.span()).await {
+        let supervised =
+            self.attempt.inner().supervise(pin!(work)).instrument(self.trace.span()).await;
+        match supervised {
             Ok(output) => Ok(output),
             Err(Interruption::Panicked(panic)) => resume_unwind(panic),
             Err(Interruption::Overran) => {

@@ -2,7 +2,8 @@
 {create_schema}
 
 -- name: records
--- The free space lets a completion stay on its page, where it touches no index.
+-- A batch fills a page with claims and then completes them all. Half the page lets those
+-- completions stay on it, where they touch no index.
 CREATE TABLE IF NOT EXISTS {table} (
     created_at  bigint   NOT NULL,
     ends_at     bigint   NOT NULL,
@@ -18,7 +19,7 @@ CREATE TABLE IF NOT EXISTS {table} (
     tenant      text     NOT NULL,
     request_key text     NOT NULL,
     result      bytea
-) WITH (fillfactor = 80)
+) WITH (fillfactor = 50)
 
 -- name: purge_index
 CREATE INDEX IF NOT EXISTS {index} ON {table} (purge_after)

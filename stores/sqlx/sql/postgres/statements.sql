@@ -60,6 +60,30 @@ UNION ALL
 SELECT NULL, NULL, 0::smallint, NULL, NULL, NULL, NULL, NULL, NULL, NULL, n
 FROM inserted JOIN wanted USING (id, owner)
 
+-- name: reserve_one
+-- The same for a lone claim, which would spend longer on setting up the arrays than on its row.
+WITH found AS (
+    SELECT {entry}, result FROM {table} WHERE id = $1
+), inserted AS (
+    INSERT INTO {table} ({columns})
+    SELECT $1, $2, $3, $4, $5, 1, $6, 1, 0, {now}, {now} + $7, $8, {now} + $8, NULL
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM found)
+        THEN pg_try_advisory_xact_lock($9 # '{table}'::regclass::oid::bigint) END
+    ON CONFLICT (id) DO NOTHING
+    RETURNING 1
+)
+SELECT * FROM found WHERE result IS NULL OR octet_length(result) <= $10
+UNION ALL
+SELECT NULL, NULL, 0::smallint, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM inserted
+
+-- name: advance_one
+-- As `advance`, for a lone call.
+UPDATE {table} SET state = $3, ends_at = {now} + $4, result = $5
+WHERE id = (
+    SELECT id FROM {table} WHERE id = $1 AND owner = $2 AND state = 1 AND ends_at + retention > {now}
+    FOR UPDATE SKIP LOCKED
+)
+
 -- name: advance
 -- Many renewals and completions at once. It passes over locked rows, so it never waits or
 -- deadlocks; a call that gets no row back is sent again alone.

@@ -38,6 +38,7 @@ impl Backend for MySql {
     type Shortcuts = ();
     type Watch = ();
 
+    #[allow(clippy::match_same_arms, reason = "the codes are grouped by cause")]
     fn classify(error: &dyn DatabaseError) -> Fault {
         match error.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number) {
             1050 | 1062 => Fault::Duplicate,
@@ -45,23 +46,11 @@ impl Backend for MySql {
             1213 | 1020 => Fault::Conflict,
             1205 => Fault::Busy,
             1146 => Fault::MissingTable,
-            // Too many connections; shutting down; read-only after a failover; interrupted,
-            // killed, too slow or idle too long; a replication group that is not ready or turned
-            // the commit down; and network errors.
-            1040
-            | 1203
-            | 1226
-            | 1053
-            | 1290
-            | 1792
-            | 1836
-            | 1317
-            | 1927
-            | 1969
-            | 4031
-            | 1047
-            | 3101
-            | 1158..=1161 => Fault::Transient,
+            // Too many connections; shutting down; read-only after a failover; and network errors.
+            1040 | 1203 | 1226 | 1053 | 1290 | 1792 | 1836 | 1158..=1161 => Fault::Transient,
+            // Interrupted, killed, too slow or idle too long; and a replication group that is not
+            // ready or turned the commit down.
+            1317 | 1927 | 1969 | 4031 | 1047 | 3101 => Fault::Transient,
             _ => Fault::Permanent,
         }
     }
@@ -110,8 +99,8 @@ impl Backend for MySql {
         Ok(())
     }
 
-    async fn check_is_whole(connection: &mut MySqlConnection) -> sqlx::Result<()> {
-        connection.execute("RELEASE SAVEPOINT idempotency").await.map(drop)
+    async fn is_whole(connection: &mut MySqlConnection) -> sqlx::Result<bool> {
+        connection.execute("RELEASE SAVEPOINT idempotency").await.map(|_| true)
     }
 
     async fn restore(connection: &mut MySqlConnection) -> sqlx::Result<()> {

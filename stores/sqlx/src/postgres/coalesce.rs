@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use idempotency_relational::{Fault, SqlError};
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgPool, Postgres};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -27,6 +27,10 @@ const MAX_QUEUED: usize = 4096;
 /// A call that has queued this long takes the lane for itself, so that a statement stuck on a
 /// dead connection holds up only its own calls.
 const PATIENCE: Duration = Duration::from_millis(25);
+
+/// The pool pings each connection that it gets back, so a busy lane keeps its own while the pool
+/// has others. It lets go now and then, so that the pool can retire an old one.
+const BATCHES_PER_CONNECTION: u64 = 256;
 
 /// A statement for many calls.
 pub(super) trait Batch: Send + Sync + 'static {
@@ -110,7 +114,7 @@ impl<B: Batch> Coalescer<B> {
             }
         };
         match joined {
-            Either::Left((call, _lane)) => Ok(self.run(&[call]).await?.pop().flatten()),
+            Either::Left((call, _lane)) => Ok(self.run(&mut None, &[call]).await?.pop().flatten()),
             Either::Right((mut reply, number)) => loop {
                 if let Ok(reply) = timeout(PATIENCE, &mut reply).await {
                     break reply.unwrap_or(Ok(None));
@@ -132,8 +136,12 @@ impl<B: Batch> Coalescer<B> {
         if let (Some(mut batch), Ok(runtime)) = (first, Handle::try_current()) {
             let coalescer = Arc::clone(self);
             runtime.spawn(async move {
-                loop {
-                    coalescer.serve(batch).await;
+                let mut held = None;
+                for served in 1_u64.. {
+                    coalescer.serve(&mut held, batch).await;
+                    if served % BATCHES_PER_CONNECTION == 0 || !coalescer.has_spare_connection() {
+                        held = None;
+                    }
                     let Some(next) = coalescer.queue().next_for(lane) else { break };
                     batch = next;
                 }
@@ -141,7 +149,11 @@ impl<B: Batch> Coalescer<B> {
         }
     }
 
-    async fn serve(&self, batch: Vec<Queued<B>>) {
+    fn has_spare_connection(&self) -> bool {
+        self.pool.num_idle() > 0 || self.pool.size() < self.pool.options().get_max_connections()
+    }
+
+    async fn serve(&self, held: &mut Option<Held<Postgres>>, batch: Vec<Queued<B>>) {
         let (calls, mut senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         // The callers' own timeouts bound the statement: it is dropped when the last has left.
         let deserted = async {
@@ -149,7 +161,7 @@ impl<B: Batch> Coalescer<B> {
                 sender.closed().await;
             }
         };
-        let answers = match select(pin!(self.run(&calls)), pin!(deserted)).await {
+        let answers = match select(pin!(self.run(held, &calls)), pin!(deserted)).await {
             Either::Left((answers, _)) => answers,
             Either::Right(_) => return,
         };
@@ -166,10 +178,21 @@ impl<B: Batch> Coalescer<B> {
 
     /// Only a lost connection is everyone's failure. After any other error each call goes alone,
     /// and the one that caused it finds out.
-    async fn run(&self, calls: &[B::Call]) -> Result<Vec<Option<B::Answer>>, SqlError> {
-        let mut held = Held::acquire(&self.pool).await?;
+    ///
+    /// `kept` gives and gets back the connection, unless the statement fails or is dropped.
+    async fn run(
+        &self,
+        kept: &mut Option<Held<Postgres>>,
+        calls: &[B::Call],
+    ) -> Result<Vec<Option<B::Answer>>, SqlError> {
+        let mut held = match kept.take() {
+            Some(held) => held,
+            None => Held::acquire(&self.pool).await?,
+        };
         let answers = self.batch.run(held.start(), calls).await;
-        match held.finish(answers) {
+        let answers = held.finish(answers);
+        *kept = answers.is_ok().then_some(held);
+        match answers {
             Err(error) if error.fault() != Fault::Transient => {
                 Ok(calls.iter().map(|_| None).collect())
             }

@@ -26,9 +26,9 @@ impl Backend for Postgres {
         Placeholders::Numbered("$"),
     );
     const SCHEMES: &[&str] = &["postgres", "postgresql"];
+    const LEAKS: bool = true;
 
     type Shortcuts = Shortcuts;
-    // An error spoils the whole transaction, so the server does not end it unnoticed.
     type Watch = ();
 
     fn classify(error: &dyn DatabaseError) -> Fault {
@@ -56,7 +56,16 @@ impl Backend for Postgres {
         let level =
             isolation.sql().map(|level| format!(" ISOLATION LEVEL {level}")).unwrap_or_default();
         let limit = millis(idle_limit).min(i32::MAX.unsigned_abs().into());
-        format!("BEGIN{level}; SET LOCAL idle_in_transaction_session_timeout = {limit}")
+        format!(
+            "BEGIN{level}; SET LOCAL idle_in_transaction_session_timeout = {limit}; \
+             SET LOCAL idempotency.shared = on"
+        )
+    }
+
+    /// Without this, the record of a handler that sent `ROLLBACK` would complete with no writes.
+    async fn is_whole(connection: &mut PgConnection) -> sqlx::Result<bool> {
+        let marked = "SELECT current_setting('idempotency.shared', true) IS NOT DISTINCT FROM 'on'";
+        sqlx::query_scalar(marked).fetch_one(connection).await
     }
 
     async fn watch(_: &mut PgConnection) -> sqlx::Result<()> {

@@ -25,8 +25,14 @@ impl Shortcuts {
     pub(super) fn new(pool: &PgPool, sql: &Statements) -> Self {
         let text = |name| Arc::clone(sql.section(name).text());
         Self {
-            reserve: Coalescer::new(pool.clone(), Reserve(text("reserve"))),
-            advance: Coalescer::new(pool.clone(), Advance(text("advance"))),
+            reserve: Coalescer::new(
+                pool.clone(),
+                Reserve { one: text("reserve_one"), many: text("reserve") },
+            ),
+            advance: Coalescer::new(
+                pool.clone(),
+                Advance { one: text("advance_one"), many: text("advance") },
+            ),
         }
     }
 
@@ -38,9 +44,7 @@ impl Shortcuts {
         let reserved = match connection {
             None => self.reserve.submit(claim.clone()).await?,
             Some(connection) => {
-                let reserved =
-                    self.reserve.batch().run(connection, std::slice::from_ref(claim)).await;
-                reserved.map_err(classify::<Postgres>)?.pop().flatten()
+                self.reserve.batch().one(connection, claim).await.map_err(classify::<Postgres>)?
             }
         };
         Ok(reserved.unwrap_or(Reserved::Undecided))
@@ -61,7 +65,43 @@ impl Shortcuts {
     }
 }
 
-struct Reserve(Arc<str>);
+struct Reserve {
+    one: Arc<str>,
+    many: Arc<str>,
+}
+
+impl Reserve {
+    async fn one(
+        &self,
+        connection: &mut PgConnection,
+        claim: &Claim,
+    ) -> sqlx::Result<Option<Reserved>> {
+        let (id, [scope, tenant, key]) = (claim.key.id().as_bytes(), claim.key.to_stored());
+        // The number that `try_lock` makes of an id.
+        let lock = i64::from_be_bytes(std::array::from_fn(|n| id[n]));
+        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.one)))
+            .bind(id)
+            .bind(scope)
+            .bind(tenant)
+            .bind(key)
+            .bind(fingerprint_column(&claim.fingerprint))
+            .bind(claim.owner.as_bytes())
+            .bind(bigint(claim.lease))
+            .bind(bigint(claim.retention))
+            .bind(lock)
+            .bind(i32::from(MAX_SHARED_RESULT))
+            .fetch_all(connection)
+            .await?;
+        Ok(wrap(rows).first().and_then(reserved))
+    }
+}
+
+fn reserved(row: &SqlxRow<Postgres>) -> Option<Reserved> {
+    match row.int(2).ok()? {
+        0 => Some(Reserved::Inserted),
+        _ => Sighting::from_row(row).ok().map(Reserved::Found),
+    }
+}
 
 impl Batch for Reserve {
     type Call = Claim;
@@ -72,8 +112,11 @@ impl Batch for Reserve {
         connection: &mut PgConnection,
         claims: &[Claim],
     ) -> sqlx::Result<Vec<Option<Reserved>>> {
+        if let [claim] = claims {
+            return Ok(vec![self.one(connection, claim).await?]);
+        }
         let texts = column(claims, |claim| claim.key.to_stored());
-        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.0)))
+        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.many)))
             .bind(column(claims, |claim| *claim.key.id().as_bytes()))
             .bind(column(&texts, |texts| texts[0]))
             .bind(column(&texts, |texts| texts[1]))
@@ -85,14 +128,14 @@ impl Batch for Reserve {
             .bind(i32::from(MAX_SHARED_RESULT))
             .fetch_all(connection)
             .await?;
-        Ok(by_position(claims.len(), wrap(rows), 10, |row| match row.int(2).ok()? {
-            0 => Some(Reserved::Inserted),
-            _ => Sighting::from_row(row).ok().map(Reserved::Found),
-        }))
+        Ok(by_position(claims.len(), wrap(rows), 10, reserved))
     }
 }
 
-struct Advance(Arc<str>);
+struct Advance {
+    one: Arc<str>,
+    many: Arc<str>,
+}
 
 struct Step {
     holder: Holder,
@@ -110,7 +153,18 @@ impl Batch for Advance {
         connection: &mut PgConnection,
         steps: &[Step],
     ) -> sqlx::Result<Vec<Option<()>>> {
-        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.0)))
+        if let [step] = steps {
+            let done = sqlx::query(AssertSqlSafe(Arc::clone(&self.one)))
+                .bind(step.holder.id.as_bytes())
+                .bind(step.holder.owner.as_bytes())
+                .bind(i16::from(step.state.code()))
+                .bind(bigint(step.ends_in))
+                .bind(step.result.as_ref().map(StoredResult::as_bytes))
+                .execute(connection)
+                .await?;
+            return Ok(vec![(done.rows_affected() > 0).then_some(())]);
+        }
+        let rows = sqlx::query(AssertSqlSafe(Arc::clone(&self.many)))
             .bind(column(steps, |step| *step.holder.id.as_bytes()))
             .bind(column(steps, |step| *step.holder.owner.as_bytes()))
             .bind(column(steps, |step| i16::from(step.state.code())))

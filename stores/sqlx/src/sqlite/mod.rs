@@ -85,8 +85,8 @@ impl Backend for Sqlite {
         Ok(watch)
     }
 
-    async fn check_is_whole(connection: &mut SqliteConnection) -> sqlx::Result<()> {
-        connection.execute("RELEASE SAVEPOINT idempotency").await.map(drop)
+    async fn is_whole(connection: &mut SqliteConnection) -> sqlx::Result<bool> {
+        connection.execute("RELEASE SAVEPOINT idempotency").await.map(|_| true)
     }
 
     fn shortcuts(_: &SqlitePool, _: &Statements) {}

@@ -56,6 +56,24 @@ mod on_postgres {
 
     #[tokio::test]
     #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn a_handler_that_ends_its_own_transaction_is_not_recorded_as_a_success() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+        let engine = engine(store.clone());
+        for statement in ["ROLLBACK", "COMMIT", "ROLLBACK; BEGIN"] {
+            let first = engine.run(operation(statement), async |cx| {
+                let mut tx = store.transaction(&cx).await?;
+                sqlx::raw_sql(statement).execute(&mut *tx).await.unwrap();
+                Ok(7)
+            });
+            assert_eq!(first.await.unwrap_err().code(), "outcome_unknown", "{statement}");
+
+            let retry = engine.run(operation(statement), async |cx| Ok(cx.is_recovering().into()));
+            assert_eq!(retry.await.unwrap().value, 1, "{statement}");
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
     async fn the_server_gives_up_waiting_for_a_row_so_that_no_backend_is_left_behind() {
         let (store, claim): (PostgresStore, _) = (empty_store("POSTGRES").await, claim("key"));
         store.claim(&claim).await.unwrap();
