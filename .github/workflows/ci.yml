@@ -50,10 +50,11 @@ jobs:
 
       - uses: mamba-org/setup-micromamba@v2
 
+      # The pinned compiler errors are those of this version.
       - name: Install Rust
         run: |
-          rustup toolchain install stable --profile minimal --component clippy,rustfmt
-          rustup default stable
+          rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
+          rustup default 1.95
 
       - name: Install Oracle Instant Client
         working-directory: ${{ runner.temp }}

@@ -7,7 +7,9 @@ use idempotency::telemetry::OpenTelemetry;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::{SpanId, TracerProvider};
 use opentelemetry::{KeyValue, Value};
-use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData, ScopeMetrics};
+use opentelemetry_sdk::metrics::data::{
+    AggregatedMetrics, Metric, MetricData, ResourceMetrics, ScopeMetrics, SumDataPoint,
+};
 use opentelemetry_sdk::metrics::{InMemoryMetricExporter, SdkMeterProvider};
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
 use tracing::subscriber::{DefaultGuard, set_default};
@@ -58,7 +60,7 @@ impl Probe {
         self.metrics.reset();
         self.meters.force_flush().unwrap();
         let exports = self.metrics.get_finished_metrics().unwrap();
-        let scopes = exports.last().into_iter().flat_map(|export| export.scope_metrics());
+        let scopes = exports.last().into_iter().flat_map(ResourceMetrics::scope_metrics);
         for metric in scopes.flat_map(ScopeMetrics::metrics) {
             visit(metric.name().strip_prefix("idempotency.").unwrap(), metric);
         }
@@ -83,7 +85,7 @@ impl Probe {
         let mut totals = Vec::new();
         self.each_metric(|name, metric| {
             if let AggregatedMetrics::U64(MetricData::Sum(sum)) = metric.data() {
-                let total: u64 = sum.data_points().map(|point| point.value()).sum();
+                let total: u64 = sum.data_points().map(SumDataPoint::value).sum();
                 totals.push(format!("{name}={total}"));
             }
         });
