@@ -80,7 +80,12 @@ impl<T, E> Format<T, E> {
         };
         decoded.ok_or_else(|| {
             let (output, codec) = (type_name::<T>(), parts.codec);
-            tracing::warn!(output, ?codec, "a stored result does not decode as its type");
+            tracing::warn!(
+                incident = "result_not_decoded",
+                output,
+                ?codec,
+                "a stored result does not decode as its type"
+            );
             IdempotencyError::ResultUnavailable
         })
     }

@@ -34,7 +34,7 @@ async fn everything_reported(trace_keys: bool) -> (String, String) {
     assert_eq!(call(router(&app.engine), Some("KEY-2"), "PAYLOAD").await, 200);
     app.engine.drain().await;
 
-    assert_eq!(probe.warnings().len(), 3);
+    assert_eq!(probe.warnings().len(), 4);
     let mut metrics = String::new();
     probe.each_metric(|_, metric| metrics += &format!("{metric:?}"));
     assert!(metrics.contains("bank.charge"));

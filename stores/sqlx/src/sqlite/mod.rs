@@ -45,6 +45,8 @@ impl Backend for Sqlite {
             (1555 | 2067, _) => Fault::Duplicate,
             // BUSY, LOCKED, PROTOCOL
             (_, 5 | 6 | 15) => Fault::Busy,
+            // SCHEMA: another process was migrating while the statement was prepared.
+            (_, 17) => Fault::Conflict,
             // ERROR has no finer code, but our statements are fixed, so only the schema can be wrong.
             (1, _) => Fault::MissingTable,
             _ => Fault::Permanent,
