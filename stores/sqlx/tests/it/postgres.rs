@@ -1,5 +1,4 @@
 mod on_postgres {
-    use futures_util::FutureExt;
     use idempotency::Store;
     use idempotency::store::Severity::Danger;
     use idempotency::{IdempotencyError, Origin};
@@ -38,13 +37,14 @@ mod on_postgres {
 
     #[tokio::test]
     #[ignore = "needs PostgreSQL: run tests/run"]
-    async fn a_dropped_savepoint_that_ends_the_transaction_leaves_the_attempt_in_doubt() {
+    async fn a_failed_savepoint_that_ends_the_transaction_leaves_the_attempt_in_doubt() {
         let store: PostgresStore = empty_store("POSTGRES").await;
         let engine = engine(store.clone());
         for (name, answer) in [("ok", Ok(7)), ("err", Err(IdempotencyError::unguarded()))] {
             let first = engine.run(operation(name), async |cx| {
                 let mut tx = store.transaction(&cx).await?;
-                assert!(tx.begin().now_or_never().is_none());
+                sqlx::raw_sql("SELECT 1 / 0").execute(&mut *tx).await.unwrap_err();
+                tx.begin().await.unwrap_err();
                 answer
             });
             assert_ne!(first.await.unwrap_err().code(), "store");
