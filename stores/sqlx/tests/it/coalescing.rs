@@ -26,6 +26,12 @@ mod on_postgres {
         answers.into_iter().map(Result::unwrap).collect()
     }
 
+    /// Until this task yields, a call must connect afresh, so its first poll cannot finish however
+    /// fast the server is.
+    fn take_idle_connections(store: &PostgresStore) {
+        while store.pool().try_acquire().is_some() {}
+    }
+
     fn acquired(answers: &[Answer]) -> usize {
         answers.iter().filter(|answer| matches!(answer, Answer::Acquired(_))).count()
     }
@@ -109,6 +115,7 @@ mod on_postgres {
         let [ahead, dropped, kept] = ["ahead", "dropped", "kept"].map(claim);
         let (mut first, mut last) = (store.claim(&ahead), store.claim(&kept));
 
+        take_idle_connections(&store);
         assert!((&mut first).now_or_never().is_none());
         assert!(store.claim(&dropped).now_or_never().is_none());
         assert!((&mut last).now_or_never().is_none());
@@ -124,6 +131,7 @@ mod on_postgres {
         let store: PostgresStore = empty_store("POSTGRES").await;
         let never_polled_again = claim("stuck");
         let mut stuck = store.claim(&never_polled_again);
+        take_idle_connections(&store);
         assert!((&mut stuck).now_or_never().is_none());
 
         let answers = timeout(STUCK, claim_all(&store, &claims(0..10))).await.unwrap();
@@ -164,6 +172,7 @@ mod on_postgres {
         let store: PostgresStore = empty_store("POSTGRES").await;
         let claims = claims(0..4200);
         let mut calls: Vec<_> = claims.iter().map(|claim| store.claim(claim)).collect();
+        take_idle_connections(&store);
         assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
 
         // Nothing ahead of it is polled again, and the queue is served in order.
