@@ -1,6 +1,7 @@
 //! A request with no key, through three behaviors that do nothing.
 
 use std::hint::black_box;
+use std::pin::pin;
 
 use futures_util::FutureExt;
 use idempotency::{Behavior, Context, Handler, IdempotencyError, Mediator, Next, Request};
@@ -36,7 +37,7 @@ pub fn send() -> impl Fn() {
     move || expect_double(|n| black_box(&mediator).send(Double(n)))
 }
 
-/// Polls a send once, with no runtime, and checks its answer.
+/// Polls a send once where it is made, as `.await` does, and checks its answer.
 pub fn expect_double<E, F: Future<Output = Result<u64, E>>>(send: impl FnOnce(u64) -> F) {
-    assert!(matches!(send(black_box(21)).now_or_never(), Some(Ok(42))));
+    assert!(matches!(pin!(send(black_box(21))).now_or_never(), Some(Ok(42))));
 }

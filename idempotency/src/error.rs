@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::store::{StoreError, StoreErrorKind};
+use crate::store::{Misuse, StoreError, StoreErrorKind};
 
 /// Any error, as a codec, a store or a fingerprint function reports it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync + 'static>;
@@ -204,15 +204,8 @@ impl From<StoreError> for IdempotencyError {
     }
 }
 
-/// A mistake in how a program uses its store. It is a `Store` error, as the request is not at fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Misuse(&'static str);
-
-#[cold]
 pub(crate) fn misuse(message: &'static str) -> IdempotencyError {
-    tracing::error!("{message}");
-    StoreError::permanent(Misuse(message)).into()
+    StoreError::misuse(message).into()
 }
 
 /// A driver's words stay in the source, since programs often show an error's text to their clients.

@@ -31,7 +31,7 @@ pub struct Context {
     /// The kind of store whose only writer is a handler further up this chain of sends.
     held_writer: Option<&'static str>,
     /// What downstream keys are made from, where there is no record.
-    nonce: OnceLock<RecordId>,
+    nonce: OnceLock<Box<RecordId>>,
 }
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Context {
     pub fn for_test_attempt(attempt: u32, recovering: bool) -> Self {
         Self {
             guard: Guard::Test(Grant::new(attempt, recovering, false)),
-            nonce: RecordId::from_bytes([0; 32]).into(),
+            nonce: Box::new(RecordId::from_bytes([0; 32])).into(),
             ..Self::default()
         }
     }
@@ -109,7 +109,7 @@ impl Context {
         if let Some(claim) = self.guarded_by().and_then(|attempt| attempt.claim()) {
             return DownstreamKey::new(claim.key.id(), &claim.fingerprint, name);
         }
-        let nonce = self.nonce.get_or_init(|| RecordId::from_bytes(rand::random()));
+        let nonce = self.nonce.get_or_init(|| Box::new(RecordId::from_bytes(rand::random())));
         DownstreamKey::new(nonce, &Fingerprint::from_parts(0, [0; 32]), name)
     }
 
@@ -158,11 +158,13 @@ impl Context {
         Self { guard: Guard::Attempt(attempt), ..Self::default() }
     }
 
+    #[inline]
     pub(crate) fn enter(&mut self, attempt: Arc<Attempt>) {
         self.guard = Guard::Attempt(attempt);
         (self.origin, self.is_answered) = (None, false);
     }
 
+    #[inline]
     pub(crate) fn leave(&mut self, report: Report) {
         self.guard = Guard::None;
         (self.origin, self.is_answered) = (report.origin, true);

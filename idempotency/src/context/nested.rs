@@ -15,6 +15,8 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) const IN_DOUBT: Self = Self { origin: None, in_doubt: true, curable: true };
+    pub(crate) const REPLAYED: Self =
+        Self { origin: Some(Origin::Replayed), in_doubt: false, curable: false };
 
     pub(crate) fn of_error(error: &IdempotencyError) -> Self {
         Self { origin: None, in_doubt: error.leaves_doubt(), curable: error.is_retryable() }
@@ -28,6 +30,7 @@ impl Context {
     }
 
     /// What this send tells the context that it was sent with.
+    #[inline]
     pub(crate) fn summary(&self) -> Report {
         Report {
             origin: self.origin.filter(|_| self.is_answered),
@@ -55,6 +58,7 @@ impl Context {
     }
 
     /// The kind of store that can take no other write until a handler in this chain returns.
+    #[inline]
     pub(crate) fn held_writer(&self) -> Option<&'static str> {
         self.guarded_by().and_then(|attempt| attempt.held_writer()).or(self.held_writer)
     }

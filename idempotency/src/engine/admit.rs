@@ -9,7 +9,7 @@ use super::attempt::Unsettled;
 use super::calls::Backoff;
 use super::{Attempt, Idempotency, Settings};
 use crate::store::{Answer, Claim, Fenced, Holder, StoreError, StoredResult};
-use crate::{Fingerprint, IdempotencyError, RecordKey};
+use crate::{Fingerprint, IdempotencyError, Policy, RecordKey};
 
 /// The advice for a key held by a transaction, whose end nobody can foresee.
 const RETRY_AFTER_LOCKED: Duration = Duration::from_secs(1);
@@ -38,22 +38,32 @@ impl Idempotency {
     /// Claims the key, waiting for an original that is still running if the settings say so.
     pub(super) async fn admit(
         &self,
-        claim: Claim,
-        settings: &Settings,
+        key: RecordKey,
+        fingerprint: Fingerprint,
+        policy: &Policy,
     ) -> Result<Admission, IdempotencyError> {
-        let mut claimant = Claimant { engine: self, claim: &claim, settings, unanswered: 0 };
-        let mut answer = claimant.ask().await?;
-        if answer.0.is_busy() && !settings.wait.is_zero() {
-            answer = Box::pin(self.wait(&mut claimant, answer)).await?;
-        }
-        drop(claimant);
-        let admission = self.admission(claim, settings, answer)?;
-        if let Admission::Run(attempt) = &admission {
-            attempt.confirm().await?;
+        let settings = self.0.settings.with(policy)?;
+        let claim = settings.claim(key, fingerprint);
+        let answer = {
+            let mut claimant =
+                Claimant { engine: self, claim: &claim, settings: &settings, unanswered: 0 };
+            match claimant.ask().await? {
+                busy if busy.0.is_busy() && !settings.wait.is_zero() => {
+                    Box::pin(self.wait(&mut claimant, busy)).await?
+                }
+                answer => answer,
+            }
+        };
+        let admission = self.admission(claim, &settings, answer)?;
+        if let Admission::Run(attempt) = &admission
+            && attempt.is_past_lease()
+        {
+            Box::pin(attempt.confirm()).await?;
         }
         Ok(admission)
     }
 
+    #[inline]
     pub(super) fn admission(
         &self,
         claim: Claim,
@@ -145,6 +155,7 @@ impl Claimant<'_> {
 }
 
 impl Drop for Claimant<'_> {
+    #[inline]
     fn drop(&mut self) {
         if self.unanswered > 0 {
             self.engine.release_unanswered(self.claim.holder(), self.settings.store_timeout);

@@ -13,7 +13,7 @@ use super::{Attempt, Idempotency, Verdict};
 use crate::context::Report;
 use crate::store::StoredResult;
 use crate::telemetry::Outcome;
-use crate::{Fingerprint, Format, IdempotencyError, Origin, Policy, RecordKey};
+use crate::{Fingerprint, Format, IdempotencyError, Policy, RecordKey};
 
 /// How an entry point's results are stored and replayed.
 pub(crate) trait Recorder {
@@ -51,46 +51,47 @@ impl Idempotency {
     ///
     /// Somewhere inside `work`, the handler must run through [`Attempt::run_handler`]. Dropping
     /// this future drops the handler and settles the record in the background.
-    pub(crate) async fn execute<R: Recorder, F: Future<Output = R::Value>>(
+    #[inline]
+    pub(crate) fn execute<R: Recorder, F: Future<Output = R::Value>>(
         &self,
         key: RecordKey,
         fingerprint: Fingerprint,
         policy: &Policy,
         recorder: &R,
         work: impl FnOnce(Arc<Attempt>) -> F,
-    ) -> Result<(R::Value, Report), IdempotencyError> {
-        let _busy = Busy::new(self);
-        let mut trace = self.telemetry().request(self, &key);
+    ) -> impl Future<Output = Result<(R::Value, Report), IdempotencyError>> {
+        let trace = self.telemetry().request(self, &key);
         let span = trace.span();
-        let request = async {
-            let settings = self.0.settings.with(policy)?;
-            let attempt = match self.admit(settings.claim(key, fingerprint), &settings).await? {
-                Admission::Run(attempt) => attempt,
-                Admission::Replay(stored) => {
-                    let report = Report { origin: Some(Origin::Replayed), ..Report::default() };
-                    return Ok((recorder.replay(stored.as_ref())?, report, Outcome::Replayed));
+        let request = async move {
+            // In this order, a request that is cut short has been reported before `drain` returns.
+            let (_busy, mut trace) = (Busy::new(self), trace);
+            let attempt = match self.admit(key, fingerprint, policy).await {
+                Ok(Admission::Run(attempt)) => attempt,
+                Ok(Admission::Replay(stored)) => {
+                    let value = recorder.replay(stored.as_ref());
+                    trace.finish(value.as_ref().map(|_| Outcome::Replayed));
+                    return value.map(|value| (value, Report::REPLAYED));
                 }
+                Err(error) => return Err(trace.fail(error)),
             };
             trace.running(attempt.grant());
             let supervised = attempt.supervise(pin!(async { work(attempt.share()).await })).await;
             match supervised {
                 Ok(value) => {
-                    let verdict = recorder.judge(&value);
-                    let (report, outcome) = attempt.settle(Some(verdict)).await?;
-                    Ok((value, report, outcome))
+                    let settled = attempt.settle(Some(recorder.judge(&value))).await;
+                    trace.finish(settled.as_ref().map(|(_, outcome)| *outcome));
+                    settled.map(|(report, _)| (value, report))
                 }
                 Err(interruption) => {
                     let _ = attempt.settle(None).await;
                     match interruption {
-                        Interruption::Overran => Err(IdempotencyError::OutcomeUnknown),
+                        Interruption::Overran => Err(trace.fail(IdempotencyError::OutcomeUnknown)),
                         Interruption::Panicked(panic) => resume_unwind(panic),
                     }
                 }
             }
         };
-        let result = request.instrument(span).await;
-        trace.finish(result.as_ref().map(|(_, _, outcome)| *outcome));
-        result.map(|(value, report, _)| (value, report))
+        request.instrument(span)
     }
 
     /// Runs `work` for a request that may have a key and came without one.

@@ -6,12 +6,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tracing::Instrument;
 
 use super::Idempotency;
 
+/// Every request writes here, so it shares no cache line with what they only read.
+#[repr(align(128))]
 pub(super) struct Tasks {
     running: AtomicUsize,
     /// Spares each request the lock inside `Notify` until someone drains.
@@ -82,23 +85,26 @@ impl Idempotency {
 }
 
 /// A future that is polled in place, and moves to a task of its own if it is dropped midway.
-pub(crate) struct Detached<'a, F: Future + Send + 'static> {
-    future: Option<Pin<Box<F>>>,
+///
+/// It hides the future's type, or Tokio's task would be compiled again for each type of request.
+pub(crate) struct Detached<'a, T: 'static> {
+    future: Option<BoxFuture<'static, T>>,
     engine: Option<&'a Idempotency>,
     /// Set only between polls, so that a future which panicked or never started is not resumed.
     runtime: Option<Handle>,
 }
 
-impl<'a, F: Future + Send + 'static> Detached<'a, F> {
-    pub(crate) fn new(future: Pin<Box<F>>, engine: Option<&'a Idempotency>) -> Self {
+impl<'a, T> Detached<'a, T> {
+    pub(crate) fn new(future: BoxFuture<'static, T>, engine: Option<&'a Idempotency>) -> Self {
         Self { future: Some(future), engine, runtime: None }
     }
 }
 
-impl<F: Future + Send + 'static> Future for Detached<'_, F> {
-    type Output = F::Output;
+impl<T> Future for Detached<'_, T> {
+    type Output = T;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let runtime = self.runtime.take();
         let poll = self.future.as_mut().expect("only `drop` takes the future").as_mut().poll(cx);
         if poll.is_pending() {
@@ -108,15 +114,23 @@ impl<F: Future + Send + 'static> Future for Detached<'_, F> {
     }
 }
 
-impl<F: Future + Send + 'static> Drop for Detached<'_, F> {
+impl<T> Drop for Detached<'_, T> {
+    #[inline]
     fn drop(&mut self) {
-        if let (Some(runtime), Some(future)) = (self.runtime.take(), self.future.take()) {
-            let busy = self.engine.cloned().map(Busy::new);
-            let finish = async move {
-                let _busy = busy;
-                future.await;
-            };
-            runtime.spawn(finish.in_current_span());
+        if let Some(runtime) = self.runtime.take()
+            && let Some(future) = self.future.take()
+        {
+            hand_over(Box::pin(async { _ = future.await }), self.engine, &runtime);
         }
     }
+}
+
+#[cold]
+fn hand_over(future: BoxFuture<'static, ()>, engine: Option<&Idempotency>, runtime: &Handle) {
+    let busy = engine.cloned().map(Busy::new);
+    let finish = async move {
+        let _busy = busy;
+        future.await;
+    };
+    runtime.spawn(finish.in_current_span());
 }

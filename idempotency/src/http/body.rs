@@ -19,7 +19,9 @@ pub struct Body<B> {
 
 impl<B: http_body::Body> Body<B> {
     pub(super) fn unread(body: B) -> Self {
-        Self { rest: (!body.is_end_stream()).then(|| Box::pin(body)), ..Self::default() }
+        // One that has ended short of its declared length is kept, for its reader to find broken.
+        let is_empty = body.is_end_stream() && body.size_hint().lower() == 0;
+        Self { rest: (!is_empty).then(|| Box::pin(body)), ..Self::default() }
     }
 }
 

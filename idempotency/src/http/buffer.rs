@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::{Either, select};
+use http_body::Body as _;
 use tokio::task::coop::unconstrained;
 
 use super::body::{Body, into_bytes};
@@ -17,17 +18,17 @@ const FRAMES_PER_TURN: usize = 256;
 /// The body failed, or ended before the length that it had declared.
 pub(super) struct Broken;
 
-/// Reads `body` until it ends, passes `limit` bytes or has taken `patience`.
+/// Reads an [unread](Body::unread) `body` until it ends, passes `limit` bytes or has taken `patience`.
 pub(super) async fn buffer<B: http_body::Body>(
-    body: B,
+    body: &mut Body<B>,
     limit: usize,
     patience: Option<Duration>,
-) -> Result<Body<B>, Broken> {
+) -> Result<(), Broken> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > limit {
-        return Ok(Body::unread(body));
+        return Ok(());
     }
-    let mut reader = Reader { body: Body::unread(body), joined: Vec::new(), declared, limit };
+    let mut reader = Reader { body, joined: Vec::new(), declared, limit };
     // `select` polls the reader first, so a body that is ready at once never makes a timer.
     // One that uses up the task's budget must not keep the timer from firing.
     let deadline = pin!(async {
@@ -42,15 +43,15 @@ pub(super) async fn buffer<B: http_body::Body>(
     reader.finish()
 }
 
-struct Reader<B> {
-    body: Body<B>,
+struct Reader<'b, B> {
+    body: &'b mut Body<B>,
     /// Takes over from `body.read` at the second chunk. Most bodies have one, which is not copied.
     joined: Vec<u8>,
     declared: usize,
     limit: usize,
 }
 
-impl<B: http_body::Body> Reader<B> {
+impl<B: http_body::Body> Reader<'_, B> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Broken>> {
         for _ in 0..FRAMES_PER_TURN {
             let frame = match &mut self.body.rest {
@@ -85,11 +86,11 @@ impl<B: http_body::Body> Reader<B> {
         }
     }
 
-    fn finish(self) -> Result<Body<B>, Broken> {
-        let Self { mut body, joined, declared, .. } = self;
+    fn finish(self) -> Result<(), Broken> {
+        let Self { body, joined, declared, .. } = self;
         if !joined.is_empty() {
             body.read = joined.into();
         }
-        if body.is_all_read() && body.read.len() < declared { Err(Broken) } else { Ok(body) }
+        if body.is_all_read() && body.read.len() < declared { Err(Broken) } else { Ok(()) }
     }
 }

@@ -37,13 +37,15 @@ pub(super) fn attempt_of(extensions: &Extensions) -> Option<&Arc<Attempt>> {
     extensions.get().map(|Guard(attempt)| attempt)
 }
 
-pub(super) async fn guarded<S, B, R>(
+/// A request, and the service that is ready for it. It is boxed, as every future on the way to
+/// that service would otherwise make room for it and copy it.
+pub(super) struct Exchange<S, B> {
     inner: S,
     head: Parts,
-    body: B,
-    Identity { key, subject }: Identity,
-    rules: Arc<Rules>,
-) -> Result<Response<Body<R>>, S::Error>
+    body: Body<B>,
+}
+
+impl<S, B, R> Exchange<S, B>
 where
     S: Service<Request<Body<B>>, Response = Response<R>> + Send + 'static,
     S::Future: Send,
@@ -51,40 +53,79 @@ where
     B: http_body::Body + Send + 'static,
     R: http_body::Body + Send + 'static,
 {
-    let body = match read_whole(&head, body, rules.max_request_body).await {
-        Ok(body) => body,
-        Err(problem) => return Ok(refuse(problem, &rules)),
-    };
-    let fingerprint = fingerprint(&head, subject.as_deref(), &body.read, &rules);
+    pub(super) fn new(inner: S, head: Parts, body: B) -> Box<Self> {
+        Box::new(Self { inner, head, body: Body::unread(body) })
+    }
 
-    // From here on, a client that goes away cancels nothing.
-    let own_rules = Arc::clone(&rules);
-    let run = Box::pin(async move {
-        let (rules, request) = (&*own_rules, Request::from_parts(head, body));
-        let work = |attempt| handle(inner, request, attempt, rules);
-        let responses = Responses::new(rules);
-        let answer = rules.engine.execute(key, fingerprint, &rules.policy, &responses, work).await;
-        answer.map_or_else(Handled::from, |(handled, _)| handled).respond(rules)
-    });
-    Detached::new(run, Some(&rules.engine)).await
-}
+    pub(super) async fn guarded(
+        mut self: Box<Self>,
+        Identity { key, subject }: Identity,
+        rules: Arc<Rules>,
+    ) -> Result<Response<Body<R>>, S::Error> {
+        if let Err(problem) = self.read_whole(rules.max_request_body).await {
+            return Ok(refuse(problem, &rules));
+        }
+        let fingerprint = fingerprint(&self.head, subject.as_deref(), &self.body.read, &rules);
 
-/// Nothing is buffered or recorded, but a handler's shared transaction ends as it would with a key.
-pub(super) async fn keyless<S, B, R>(
-    inner: S,
-    head: Parts,
-    body: B,
-    rules: Arc<Rules>,
-) -> Result<Response<Body<R>>, S::Error>
-where
-    S: Service<Request<Body<B>>, Response = Response<R>>,
-    B: http_body::Body,
-    R: http_body::Body,
-{
-    let request = Request::from_parts(head, Body::unread(body));
-    let work = |attempt| handle(inner, request, attempt, &rules);
-    let answer = rules.engine.execute_keyless(&rules.policy, Handled::took_effect, work).await;
-    answer.map_or_else(Handled::from, |(handled, _)| handled).respond(&rules)
+        // From here on, a client that goes away cancels nothing.
+        let own_rules = Arc::clone(&rules);
+        let run = Box::pin(async move {
+            let (rules, responses) = (&*own_rules, Responses::new(&own_rules));
+            let work = |attempt| self.handle(attempt, rules);
+            match rules.engine.execute(key, fingerprint, &rules.policy, &responses, work).await {
+                Ok((handled, _)) => handled.respond(rules),
+                Err(error) => Handled::from(error).respond(rules),
+            }
+        });
+        Detached::new(run, Some(&rules.engine)).await
+    }
+
+    /// Nothing is buffered or recorded, but a shared transaction ends as it would with a key.
+    pub(super) async fn keyless(
+        self: Box<Self>,
+        rules: Arc<Rules>,
+    ) -> Result<Response<Body<R>>, S::Error> {
+        let work = |attempt| self.handle(attempt, &rules);
+        let answer = rules.engine.execute_keyless(&rules.policy, Handled::took_effect, work).await;
+        answer.map_or_else(Handled::from, |(handled, _)| handled).respond(&rules)
+    }
+
+    async fn read_whole(&mut self, limit: usize) -> Result<(), Problem> {
+        let too_large = || {
+            let detail =
+                format!("A request with an idempotency key may have at most {limit} bytes.");
+            Problem::new(ProblemKind::BodyTooLarge, detail)
+        };
+        // A wrapper around the body may have lost its size hint.
+        let declared = self.head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+        if declared.and_then(|text| text.parse::<u64>().ok()) > Some(limit as u64) {
+            return Err(too_large());
+        }
+        match buffer(&mut self.body, limit, None).await {
+            Ok(()) if self.body.is_all_read() => Ok(()),
+            Ok(()) => Err(too_large()),
+            Err(Broken) => Err(IdempotencyError::invalid_request("its body broke off").into()),
+        }
+    }
+
+    async fn handle(
+        mut self: Box<Self>,
+        attempt: Arc<Attempt>,
+        rules: &Rules,
+    ) -> Handled<R, S::Error> {
+        self.head.extensions.insert(Guard(Arc::clone(&attempt)));
+        let run = || async {
+            let mut handled = Handled::new(self.call().await);
+            handled.judge(&attempt, rules).await;
+            if handled.took_effect() { Ok(handled) } else { Err(handled) }
+        };
+        let (Ok(handled) | Err(handled)) = attempt.clone().run_handler(&Format::OPAQUE, run).await;
+        handled
+    }
+
+    fn call(mut self) -> S::Future {
+        self.inner.call(Request::from_parts(self.head, self.body))
+    }
 }
 
 /// Answers a request that never reached the engine, and reports it as the engine would.
@@ -98,47 +139,4 @@ pub(super) fn refuse<R>(problem: Problem, rules: &Rules) -> Response<Body<R>> {
     };
     rules.engine.telemetry().refused(&rules.scope, &error(problem.title()));
     rules.problems.respond(problem).map(Body::from)
-}
-
-async fn read_whole<B: http_body::Body>(
-    head: &Parts,
-    body: B,
-    limit: usize,
-) -> Result<Body<B>, Problem> {
-    let too_large = || {
-        let detail = format!("A request with an idempotency key may have at most {limit} bytes.");
-        Problem::new(ProblemKind::BodyTooLarge, detail)
-    };
-    // A wrapper around the body may have lost its size hint.
-    let declared = head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok());
-    if declared.and_then(|text| text.parse::<u64>().ok()) > Some(limit as u64) {
-        return Err(too_large());
-    }
-    match buffer(body, limit, None).await {
-        Ok(body) if body.is_all_read() => Ok(body),
-        Ok(_) => Err(too_large()),
-        Err(Broken) => Err(IdempotencyError::invalid_request("its body broke off").into()),
-    }
-}
-
-async fn handle<S, B, R>(
-    mut inner: S,
-    mut request: Request<B>,
-    attempt: Arc<Attempt>,
-    rules: &Rules,
-) -> Handled<R, S::Error>
-where
-    S: Service<Request<B>, Response = Response<R>>,
-    R: http_body::Body,
-{
-    request.extensions_mut().insert(Guard(Arc::clone(&attempt)));
-    let run = || async {
-        let handled = match inner.call(request).await {
-            Ok(response) => Handled::of(response, &attempt, rules).await,
-            Err(error) => Handled::failed(error),
-        };
-        if handled.took_effect() { Ok(handled) } else { Err(handled) }
-    };
-    let (Ok(handled) | Err(handled)) = attempt.run_handler(Format::OPAQUE, run).await;
-    handled
 }

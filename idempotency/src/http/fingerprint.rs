@@ -1,12 +1,14 @@
 //! What makes two requests the same. It is stored format, specified in `docs/http.md`.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use http::Uri;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use sha2::{Digest, Sha256};
 
-use super::canonical_json;
+use super::json;
 use super::rules::Rules;
 use crate::Fingerprint;
 
@@ -32,9 +34,9 @@ pub(super) fn fingerprint(
     if let Some(own) = rules.fingerprint_body.as_ref().and_then(|hook| hook(request, body)) {
         hash.update("\ncustom\n");
         hash.update(own.digest());
-    } else if let Some(json) = is_json(&media_type).then(|| canonical_json(body)).flatten() {
+    } else if let Some(json) = is_json(&media_type).then(|| json::canonical(body)).flatten() {
         hash.update("\njson\n");
-        hash.update(json);
+        json.pieces().for_each(|piece| hash.update(piece));
     } else {
         hash.update("\nbytes\n");
         hash.update(body);
@@ -58,10 +60,13 @@ fn whole_uri(request: &Parts) -> &Uri {
     &request.uri
 }
 
-fn media_type(request: &Parts) -> Vec<u8> {
+fn media_type(request: &Parts) -> Cow<'_, [u8]> {
     let value = request.headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
     let before_parameters = value.split(|&byte| byte == b';').next().unwrap_or_default();
-    before_parameters.trim_ascii().to_ascii_lowercase()
+    match before_parameters.trim_ascii() {
+        name if name.iter().any(u8::is_ascii_uppercase) => name.to_ascii_lowercase().into(),
+        name => name.into(),
+    }
 }
 
 fn is_json(media_type: &[u8]) -> bool {

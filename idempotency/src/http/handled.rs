@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use http::{HeaderValue, Response, StatusCode};
 
-use super::buffer::buffer;
+use super::buffer::{Broken, buffer};
 use super::rules::Rules;
 use super::{Body, Problem, ProblemKind, stored};
 use crate::IdempotencyError;
@@ -23,37 +23,39 @@ enum Answer<R, E> {
 }
 
 impl<R: http_body::Body, E> Handled<R, E> {
+    /// It is in doubt until it is judged. An error in place of a response, such as an inner
+    /// timeout, stays so, as it says nothing of how far the request got.
+    pub(super) fn new(answer: Result<Response<R>, E>) -> Self {
+        let answer = match answer {
+            Ok(response) => Answer::Response(response.map(Body::unread)),
+            Err(error) => Answer::Failed(error),
+        };
+        Self { answer, verdict: Verdict::Doubt }
+    }
+
     /// Judges a response, and reads its body if it is to be stored.
-    pub(super) async fn of(response: Response<R>, attempt: &Attempt, rules: &Rules) -> Self {
-        let verdict = verdict(&response, attempt, rules);
-        let (kind, with): (_, fn(_) -> _) = match verdict {
-            Verdict::Success(_) if attempt.claim().is_some() => {
-                (ResultKind::Output, Verdict::Success)
-            }
-            Verdict::Final(_) if attempt.claim().is_some() => {
-                (ResultKind::FinalError, Verdict::Final)
-            }
-            _ => return Self { answer: Answer::Response(response.map(Body::unread)), verdict },
+    pub(super) async fn judge(&mut self, attempt: &Attempt, rules: &Rules) {
+        let Answer::Response(response) = &mut self.answer else { return };
+        self.verdict = verdict(response, attempt, rules);
+        let (kind, result) = match &mut self.verdict {
+            _ if attempt.claim().is_none() => return,
+            Verdict::Success(result) => (ResultKind::Output, result),
+            Verdict::Final(result) => (ResultKind::FinalError, result),
+            Verdict::Failure | Verdict::Doubt => return,
         };
-        let (head, body) = response.into_parts();
         let limit = rules.engine.max_result_size(&rules.policy).unwrap_or_default();
-        let Ok(body) = buffer(body, limit, Some(rules.buffer_timeout)).await else {
+        match buffer(response.body_mut(), limit, Some(rules.buffer_timeout)).await {
+            Ok(()) => *result = stored::encode(response, kind, rules),
             // None of it has been sent, so the client need not be shown a success that breaks off.
-            tracing::warn!(scope = rules.scope, "the body of a guarded response failed");
-            return Self { verdict: Verdict::Doubt, ..IdempotencyError::OutcomeUnknown.into() };
-        };
-        let response = Response::from_parts(head, body);
-        let verdict = with(stored::encode(&response, kind, rules));
-        Self { answer: Answer::Response(response), verdict }
+            Err(Broken) => {
+                tracing::warn!(scope = rules.scope, "the body of a guarded response failed");
+                *self = Self { verdict: Verdict::Doubt, ..IdempotencyError::OutcomeUnknown.into() };
+            }
+        }
     }
 }
 
 impl<R, E> Handled<R, E> {
-    /// An error in place of a response, such as an inner timeout, says nothing of how far it got.
-    pub(super) fn failed(error: E) -> Self {
-        Self { answer: Answer::Failed(error), verdict: Verdict::Doubt }
-    }
-
     pub(super) fn took_effect(&self) -> bool {
         matches!(self.verdict, Verdict::Success(_))
     }

@@ -10,7 +10,7 @@ use http::request::Parts;
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::exchange::{self, Identity, attempt_of};
+use super::exchange::{self, Exchange, Identity, attempt_of};
 use super::rules::Rules;
 use super::{Body, IdempotencyLayer, Problem, fingerprint, key};
 use crate::RecordKey;
@@ -76,9 +76,11 @@ where
                     Ok(response)
                 })
             }
-            Ok(Plan::Keyless) => Box::pin(exchange::keyless(self.take_ready(), head, body, rules)),
+            Ok(Plan::Keyless) => {
+                Box::pin(Exchange::new(self.take_ready(), head, body).keyless(rules))
+            }
             Ok(Plan::Guard(identity)) => {
-                Box::pin(exchange::guarded(self.take_ready(), head, body, identity, rules))
+                Box::pin(Exchange::new(self.take_ready(), head, body).guarded(identity, rules))
             }
             Err(problem) => {
                 // Gives back whatever `poll_ready` reserved.

@@ -49,7 +49,10 @@ impl RecordKey {
             keys: 0,
             error: None,
         };
-        builder.append("the scope", &scope);
+        match fault(scope) {
+            None => builder.text.push_str(scope),
+            Some(fault) => builder.refuse("the scope", fault),
+        }
         builder.text.push(BETWEEN_GROUPS);
         builder.tenant_end = builder.text.len();
         builder.text.push(BETWEEN_GROUPS);
@@ -90,6 +93,12 @@ impl RecordKey {
         key.split(BETWEEN_PARTS).fold(builder, RecordKeyBuilder::key).build()
     }
 
+    /// Whether its scope is `scope`, which is quicker to tell than what its scope is.
+    #[inline]
+    pub(crate) fn is_in(&self, scope: &str) -> bool {
+        self.text.strip_prefix(scope).is_some_and(|rest| rest.starts_with(BETWEEN_GROUPS))
+    }
+
     /// The text that the id is the hash of.
     pub(crate) fn text(&self) -> &str {
         &self.text
@@ -124,6 +133,7 @@ pub struct RecordKeyBuilder {
 
 impl RecordKeyBuilder {
     /// Adds the next tenant part.
+    #[inline]
     pub fn tenant(mut self, part: impl Display) -> Self {
         let keys = (self.keys > 0).then(|| self.text.split_off(self.tenant_end + 1));
         self.text.truncate(self.tenant_end);
@@ -134,11 +144,14 @@ impl RecordKeyBuilder {
         self.append("a tenant part", &part);
         self.tenant_end = self.text.len();
         self.text.push(BETWEEN_GROUPS);
-        self.text.extend(keys);
+        if let Some(keys) = keys {
+            self.text.push_str(&keys);
+        }
         self
     }
 
     /// Adds the next key part.
+    #[inline]
     pub fn key(mut self, part: impl Display) -> Self {
         if self.keys > 0 {
             self.text.push(BETWEEN_PARTS);
@@ -185,11 +198,29 @@ impl RecordKeyBuilder {
 
 const TOO_LONG: &str = "is longer than 255 characters";
 
+#[inline]
 fn fault(part: &str) -> Option<&'static str> {
     // Nearly every part is short, printable ASCII, which needs no decoding to check.
-    let printable = part.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic());
-    if printable && (1..=MAX_CHARS).contains(&part.len()) {
+    if (1..=MAX_CHARS).contains(&part.len()) && is_printable(part.as_bytes()) {
         None
+    } else {
+        unusual_fault(part)
+    }
+}
+
+/// Eight bytes at a time, the last eight overlapping, as each group compiles to a few instructions.
+#[inline]
+fn is_printable(bytes: &[u8]) -> bool {
+    let all = |bytes: &[u8]| bytes.iter().fold(true, |all, byte| all & byte.is_ascii_graphic());
+    match bytes.last_chunk::<8>() {
+        Some(last) => all(last) && bytes.as_chunks::<8>().0.iter().all(|group| all(group)),
+        None => all(bytes),
+    }
+}
+
+fn unusual_fault(part: &str) -> Option<&'static str> {
+    if part.len() > MAX_BYTES {
+        Some(TOO_LONG)
     } else if part.trim().is_empty() {
         Some("is empty or blank")
     } else if part.chars().any(char::is_control) {

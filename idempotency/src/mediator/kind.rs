@@ -1,3 +1,7 @@
+use std::future::ready;
+
+use futures_util::FutureExt;
+
 use super::chain::End;
 use super::{Behavior, Handler, Mediator, Next};
 use crate::context::Report;
@@ -106,13 +110,17 @@ impl<R: IdempotentRequest> Kind<R> for Guarded {
         engine.guard(request, cx, next)
     }
 
-    async fn handle(
+    fn handle(
         handler: &impl Handler<R>,
         request: R,
         cx: &mut Context,
-    ) -> Result<R::Output, R::Error> {
-        let attempt = cx.guarded_by().cloned().ok_or(IdempotencyError::Unguarded)?;
-        attempt.run_handler(R::FORMAT, || handler.handle(request, cx)).await
+    ) -> impl Future<Output = Result<R::Output, R::Error>> + Send {
+        match cx.guarded_by().cloned() {
+            Some(attempt) => {
+                attempt.run_handler(&R::FORMAT, move || handler.handle(request, cx)).left_future()
+            }
+            None => ready(Err(IdempotencyError::Unguarded.into())).right_future(),
+        }
     }
 }
 

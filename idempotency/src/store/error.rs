@@ -25,6 +25,11 @@ pub enum StoreErrorKind {
     UnsupportedRecord,
 }
 
+/// It stays a `Store` error, so that a queue keeps the message until the program is fixed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Misuse(pub(crate) &'static str);
+
 impl StoreError {
     /// An error after which the call is worth resending.
     pub fn transient(cause: impl Into<BoxError>) -> Self {
@@ -34,6 +39,15 @@ impl StoreError {
     /// An error that resending at once will not cure.
     pub fn permanent(cause: impl Into<BoxError>) -> Self {
         Self { kind: StoreErrorKind::Permanent, cause: cause.into().into() }
+    }
+
+    /// A mistake in how the program uses its store, such as asking twice for one transaction.
+    ///
+    /// It is permanent. `message` is logged, and is also the text of the `IdempotencyError`.
+    #[cold]
+    pub fn misuse(message: &'static str) -> Self {
+        tracing::error!("{message}");
+        Self::permanent(Misuse(message))
     }
 
     /// The error for a record that this version cannot read.

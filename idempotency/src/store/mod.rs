@@ -17,6 +17,7 @@ pub use async_trait::async_trait;
 
 pub use self::check::{Finding, Severity};
 pub use self::claim::{Answer, Claim, Decision, Grant, Import};
+pub(crate) use self::error::Misuse;
 pub use self::error::{StoreError, StoreErrorKind};
 pub use self::memory::MemoryStore;
 pub use self::operator::{Cursor, Erased, Erasure, Page, Query, Settlement};

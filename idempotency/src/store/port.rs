@@ -27,6 +27,12 @@ use crate::RecordId;
 /// Any call can be dropped at any await point, sent twice, or arrive after later calls by the same
 /// owner. None of that may change a record in a way that the owner did not ask for, or leave a
 /// connection unfit for the next call.
+///
+/// # Later releases
+///
+/// A new field of a [`Claim`] or an entry is either safe to ignore, or is used only once a store
+/// asks for it through a new method. Treat an `OnAbandoned` that you do not know as `Refuse`. A
+/// store that wraps another forwards the provided methods too.
 #[async_trait]
 pub trait Store: Any + Debug + Send + Sync {
     /// A short, fixed name for telemetry, such as `postgres`.

@@ -14,4 +14,4 @@ mod trace;
 pub use self::observer::{Event, Incident, Observer, Outcome};
 #[cfg(feature = "otel")]
 pub use self::otel::OpenTelemetry;
-pub(crate) use self::trace::{Telemetry, Trace};
+pub(crate) use self::trace::{StoreTrace, Telemetry, Trace};

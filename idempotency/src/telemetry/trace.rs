@@ -30,20 +30,25 @@ impl Telemetry {
         }
     }
 
+    #[inline]
     pub(crate) fn request(&self, engine: &Idempotency, key: &RecordKey) -> Trace {
-        let span = self.request_span(|| key.scope());
+        Trace(self.is_watched().then(|| self.watch_request(engine, key)))
+    }
+
+    fn watch_request(&self, engine: &Idempotency, key: &RecordKey) -> Box<WatchedRequest> {
+        let span = self.request_span(key.scope());
         if self.trace_keys && !span.is_disabled() {
             span.record("id", display(key.id()));
             span.record("tenant", debug(key.tenant_parts().collect::<Vec<_>>()));
             span.record("key", debug(key.key_parts().collect::<Vec<_>>()));
         }
         let observed = self.start().map(|at| (engine.clone(), key.scope().into(), at));
-        Trace { span, observed, executed: false, outcome: Outcome::Interrupted }
+        Box::new(WatchedRequest { span, observed, executed: false, outcome: Outcome::Interrupted })
     }
 
     /// Reports a request that was turned away before it had a key.
     pub(crate) fn refused(&self, scope: &str, error: &IdempotencyError) {
-        self.request_span(|| scope).record("outcome", error.code());
+        self.request_span(scope).record("outcome", error.code());
         let outcome = Outcome::Error(error.code());
         self.emit(&Event::Request {
             scope,
@@ -56,6 +61,10 @@ impl Telemetry {
 
     #[inline]
     pub(crate) fn store_call(&self, call: &'static str) -> StoreTrace<'_> {
+        StoreTrace(self.is_watched().then(|| self.watch_call(call)))
+    }
+
+    fn watch_call(&self, call: &'static str) -> Box<WatchedCall<'_>> {
         let span = if_traced(|| {
             info_span!(
                 "idempotency.store",
@@ -67,7 +76,7 @@ impl Telemetry {
             )
         });
         let outcome = Outcome::Interrupted.name();
-        StoreTrace { telemetry: self, call, span, started: self.start(), outcome }
+        Box::new(WatchedCall { telemetry: self, call, span, started: self.start(), outcome })
     }
 
     pub(crate) fn incident(&self, key: &RecordKey, attempt: u32, incident: Incident) {
@@ -85,11 +94,11 @@ impl Telemetry {
         self.emit(&Event::Incident { scope, store, incident });
     }
 
-    fn request_span<'a>(&self, scope: impl FnOnce() -> &'a str) -> Span {
+    fn request_span(&self, scope: &str) -> Span {
         if_traced(|| {
             info_span!(
                 "idempotency.request",
-                scope = scope(),
+                scope,
                 store = self.store,
                 outcome = Empty,
                 attempt = Empty,
@@ -101,6 +110,10 @@ impl Telemetry {
     }
 
     #[inline]
+    fn is_watched(&self) -> bool {
+        is_traced() || !self.observers.is_empty()
+    }
+
     fn start(&self) -> Option<Instant> {
         (!self.observers.is_empty()).then(Instant::now)
     }
@@ -115,14 +128,20 @@ impl fmt::Debug for Telemetry {
     }
 }
 
-/// Where any crate turns on tracing's feature `log`, even a span that nobody wants has a cost.
 #[inline]
+fn is_traced() -> bool {
+    LevelFilter::current() >= LevelFilter::INFO
+}
+
+/// Where any crate turns on tracing's feature `log`, even a span that nobody wants has a cost.
 fn if_traced(span: impl FnOnce() -> Span) -> Span {
-    if LevelFilter::current() >= LevelFilter::INFO { span() } else { Span::none() }
+    if is_traced() { span() } else { Span::none() }
 }
 
 /// One store call's span and timing. A call that is cut short has an outcome too.
-pub(crate) struct StoreTrace<'a> {
+pub(crate) struct StoreTrace<'a>(Option<Box<WatchedCall<'a>>>);
+
+struct WatchedCall<'a> {
     telemetry: &'a Telemetry,
     call: &'static str,
     span: Span,
@@ -131,34 +150,44 @@ pub(crate) struct StoreTrace<'a> {
 }
 
 impl StoreTrace<'_> {
-    pub(crate) fn span(&self) -> &Span {
-        &self.span
+    #[inline]
+    pub(crate) fn in_span<T>(&self, step: impl FnOnce() -> T) -> T {
+        let _entered = self.0.as_ref().map(|call| call.span.enter());
+        step()
     }
 
     #[inline]
-    pub(crate) fn finish<T>(mut self, answer: Result<T, StoreError>) -> Result<T, StoreError> {
-        self.outcome = if answer.is_ok() { "answered" } else { "failed" };
-        if let Err(error) = &answer {
+    pub(crate) fn finish(self, error: Option<&StoreError>) {
+        if let Some(mut call) = self.0 {
+            call.finish(error);
+        }
+    }
+}
+
+impl WatchedCall<'_> {
+    fn finish(&mut self, error: Option<&StoreError>) {
+        self.outcome = if error.is_none() { "answered" } else { "failed" };
+        if let Some(error) = error {
             self.span.record("error", display(error)).record("otel.status_code", "error");
         }
         if let Some(started) = self.started {
             let (store, call) = (self.telemetry.store, self.call);
-            let (failed, duration) = (answer.is_err(), started.elapsed());
+            let (failed, duration) = (error.is_some(), started.elapsed());
             self.telemetry.emit(&Event::StoreCall { store, call, failed, duration });
         }
-        answer
     }
 }
 
-impl Drop for StoreTrace<'_> {
-    #[inline]
+impl Drop for WatchedCall<'_> {
     fn drop(&mut self) {
         self.span.record("outcome", self.outcome);
     }
 }
 
 /// One request's span and timing. It reports as it is dropped, so every request reports once.
-pub(crate) struct Trace {
+pub(crate) struct Trace(Option<Box<WatchedRequest>>);
+
+struct WatchedRequest {
     span: Span,
     observed: Option<(Idempotency, Box<str>, Instant)>,
     executed: bool,
@@ -166,22 +195,34 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    #[inline]
     pub(crate) fn span(&self) -> Span {
-        self.span.clone()
+        self.0.as_ref().map_or(Span::none(), |request| request.span.clone())
     }
 
+    #[inline]
     pub(crate) fn running(&mut self, grant: Grant) {
-        self.executed = true;
-        // OpenTelemetry has no unsigned numbers, and would get one as text.
-        self.span.record("attempt", i64::from(grant.attempt));
+        if let Some(request) = &mut self.0 {
+            request.executed = true;
+            // OpenTelemetry has no unsigned numbers, and would get one as text.
+            request.span.record("attempt", i64::from(grant.attempt));
+        }
     }
 
-    pub(crate) fn finish(mut self, outcome: Result<Outcome, &IdempotencyError>) {
-        self.outcome = outcome.unwrap_or_else(|error| Outcome::Error(error.code()));
+    #[inline]
+    pub(crate) fn finish(self, outcome: Result<Outcome, &IdempotencyError>) {
+        if let Some(mut request) = self.0 {
+            request.outcome = outcome.unwrap_or_else(|error| Outcome::Error(error.code()));
+        }
+    }
+
+    pub(crate) fn fail(self, error: IdempotencyError) -> IdempotencyError {
+        self.finish(Err(&error));
+        error
     }
 }
 
-impl Drop for Trace {
+impl Drop for WatchedRequest {
     fn drop(&mut self) {
         self.span.record("outcome", self.outcome.name());
         if let Some((engine, scope, started)) = &self.observed {

@@ -22,7 +22,9 @@ fn silence() -> Body {
 }
 
 /// Declares five bytes, and then ends as if nothing were wrong.
-struct EndsEarly;
+struct EndsEarly {
+    says_so: bool,
+}
 
 impl http_body::Body for EndsEarly {
     type Data = Bytes;
@@ -33,6 +35,10 @@ impl http_body::Body for EndsEarly {
         _: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         Poll::Ready(None)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.says_so
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -63,7 +69,8 @@ async fn a_declared_or_endless_excess_is_refused_without_waiting_for_its_end() {
 #[tokio::test]
 async fn a_request_body_that_breaks_off_claims_nothing() {
     let app = App::counting(identity);
-    for body in [broken_body(), Body::new(EndsEarly)] {
+    let [silent, open] = [false, true].map(|says_so| Body::new(EndsEarly { says_so }));
+    for body in [broken_body(), silent, open] {
         app.send(ask().body(body)).await.assert_problem(400, "invalid_request");
     }
     assert_eq!((app.runs(), app.store.len()), (0, 0));

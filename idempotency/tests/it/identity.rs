@@ -54,6 +54,16 @@ async fn a_bad_key_or_tenant_is_refused_before_the_store_is_asked() {
     assert_eq!((app.store.calls(), app.attempts()), (vec![], vec![]));
 }
 
+#[test]
+fn a_control_character_is_found_at_any_place_in_a_part_of_any_length() {
+    for (length, place) in (1..=25).flat_map(|length| (0..length).map(move |at| (length, at))) {
+        let mut part = "k".repeat(length);
+        assert!(RecordKey::new("scope", &part).is_ok());
+        part.replace_range(place..=place, "\u{1f}");
+        assert!(RecordKey::new("scope", &part).is_err(), "{part:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_record_is_stored_under_the_hash_of_its_names_and_keeps_them() {
     let app = App::new();
@@ -161,6 +171,7 @@ async fn a_second_type_with_one_scope_is_refused_on_every_clone_of_the_engine() 
         "{message}"
     );
     assert_eq!(second.send(command::<Refunds>(Some(1))).await.unwrap(), 1);
+    assert_eq!(first.send(command::<Copied>(Some(2))).await.unwrap_err().code(), "scope_clash");
 }
 
 #[tokio::test(start_paused = true)]

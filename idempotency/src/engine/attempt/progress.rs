@@ -1,5 +1,9 @@
 //! How far the handler got, and what the record must therefore say.
 
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
 use super::Attempt;
 use super::sharing::Slot;
 use crate::context::Report;
@@ -79,43 +83,45 @@ impl Progress {
 
 impl Attempt {
     /// Runs the handler if it may run, and notes how it ended.
-    pub(crate) async fn run_handler<T, E, F>(
-        &self,
-        format: Format<T, E>,
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold the request twice")]
+    #[inline]
+    pub(crate) fn run_handler<T, E, F>(
+        self: Arc<Self>,
+        format: &Format<T, E>,
         handler: impl FnOnce() -> F,
-    ) -> Result<T, E>
+    ) -> impl Future<Output = Result<T, E>>
     where
         E: From<IdempotencyError>,
         F: Future<Output = Result<T, E>>,
     {
-        if self.claim.is_none() && self.forget_last_run() {
-            Box::pin(self.roll_back()).await;
-        }
-        if let Err(refusal) = self.start_handler() {
-            return match refusal {
-                Refusal::Error(error) => Err(error.into()),
-                Refusal::Final(error) => format.decode(error.as_ref())?,
-            };
-        }
-        let result = handler().await;
-        let is_in_transaction = match &result {
-            Ok(_) => {
+        async move {
+            if self.claim.is_none() && self.forget_last_run() {
+                self.undo().await;
+            }
+            if let Err(refusal) = self.start_handler() {
+                return match refusal {
+                    Refusal::Error(error) => Err(error.into()),
+                    Refusal::Final(error) => format.decode(error.as_ref())?,
+                };
+            }
+            let result = handler().await;
+            let Err(error) = &result else {
                 self.note_success();
                 return result;
+            };
+            if self.note_failure(format.encode_error(error)) {
+                self.undo().await;
             }
-            Err(error) => {
-                let final_error = format.encode_error(error).filter(|_| !self.notes().curable);
-                self.finish_handler(final_error.map_or(Handler::NoEffect, Handler::Final))
-            }
-        };
-        if is_in_transaction {
-            Box::pin(async {
-                self.roll_back().await;
-                self.renew_if_due().await;
-            })
-            .await;
+            result
         }
-        result
+    }
+
+    /// Rolls back what a run of the handler wrote, so that it can run again.
+    fn undo(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            self.roll_back().await;
+            self.renew_if_due().await;
+        })
     }
 
     fn start_handler(&self) -> Result<(), Refusal> {
@@ -140,9 +146,10 @@ impl Attempt {
     }
 
     /// Says whether a transaction is open.
-    fn finish_handler(&self, outcome: Handler) -> bool {
+    fn note_failure(&self, final_error: Option<Encoded>) -> bool {
         let mut progress = lock(&self.progress);
-        progress.handler = outcome;
+        let final_error = final_error.filter(|_| !progress.notes.curable);
+        progress.handler = final_error.map_or(Handler::NoEffect, Handler::Final);
         progress.transaction.is_open()
     }
 

@@ -1,12 +1,14 @@
 //! Keeps the lease alive while the handler runs, on the handler's own task.
 
 use std::any::Any;
-use std::panic::AssertUnwindSafe;
-use std::pin::{Pin, pin};
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{Either, select};
+use futures_util::future::BoxFuture;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -22,29 +24,37 @@ pub(in crate::engine) enum Interruption {
 
 impl Attempt {
     /// Runs `work` under the lease, until `max_run_time`. Drop it before settling the attempt.
-    pub(in crate::engine) async fn supervise<F: Future>(
+    pub(in crate::engine) fn supervise<F: Future>(
         &self,
-        work: Pin<&mut F>,
-    ) -> Result<F::Output, Interruption> {
-        let work = AssertUnwindSafe(work).catch_unwind();
-        // `select` polls the work first, so work that is ready at once never makes a timer.
-        let renewals = pin!(async {
-            let deadline = Instant::now() + self.settings.max_run_time;
-            // Busy work leaves none of the task's budget, without which no timer would fire.
-            let _ = Box::pin(unconstrained(timeout_at(deadline, self.keep_renewing()))).await;
-        });
-        match select(work, renewals).await {
-            Either::Left((output, _)) => output.map_err(Interruption::Panicked),
-            Either::Right(_) => Err(Interruption::Overran),
-        }
+        mut work: Pin<&mut F>,
+    ) -> impl Future<Output = Result<F::Output, Interruption>> {
+        let mut renewals = None;
+        poll_fn(move |cx| match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
+            Ok(Poll::Ready(output)) => Poll::Ready(Ok(output)),
+            Err(panic) => Poll::Ready(Err(Interruption::Panicked(panic))),
+            // Work that is ready at once never makes a timer.
+            Ok(Poll::Pending) => {
+                let renewals = renewals.get_or_insert_with(|| self.renew_until_overrun());
+                renewals.as_mut().poll(cx).map(|()| Err(Interruption::Overran))
+            }
+        })
     }
 
-    /// Makes sure that a grant which was slow to arrive still stands, before anything runs on it.
+    fn renew_until_overrun(&self) -> BoxFuture<'_, ()> {
+        let deadline = Instant::now() + self.settings.max_run_time;
+        // Busy work leaves none of the task's budget, without which no timer would fire.
+        Box::pin(unconstrained(timeout_at(deadline, self.keep_renewing()).map(drop)))
+    }
+
+    /// Whether the grant was so slow to arrive that its lease may be over.
+    #[inline]
+    pub(in crate::engine) fn is_past_lease(&self) -> bool {
+        self.claimed_at.elapsed() >= self.settings.lease
+    }
+
+    /// Makes sure that the grant still stands, before anything runs on it.
     pub(in crate::engine) async fn confirm(&self) -> Result<(), IdempotencyError> {
-        if self.claimed_at.elapsed() < self.settings.lease {
-            return Ok(());
-        }
-        Box::pin(self.renew()).await.map_err(|error| match error {
+        self.renew().await.map_err(|error| match error {
             // Nothing has run here, so to the caller it is one more duplicate.
             IdempotencyError::LeaseLost => IdempotencyError::in_progress(self.settings.lease),
             error => error,

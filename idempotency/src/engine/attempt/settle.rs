@@ -11,6 +11,7 @@ use super::{Attempt, Verdict};
 use crate::context::Report;
 use crate::engine::Detached;
 use crate::engine::calls::Backoff;
+use crate::error::misuse;
 use crate::result::Encoded;
 use crate::store::{
     CallerTransaction, Fenced, Holder, State, StoreError, StoredResult, Transaction,
@@ -189,9 +190,9 @@ impl Attempt {
         &self,
         result: Option<StoredResult>,
     ) -> Result<Box<dyn Transaction>, IdempotencyError> {
-        let recalled = lock(&self.progress).transaction.recall()?;
-        let mut transaction =
-            recalled.ok_or_else(|| StoreError::permanent("the transaction was rolled back"))?;
+        let recalled = lock(&self.progress).transaction.recall();
+        let mut transaction = recalled
+            .ok_or_else(|| misuse("the handler returned while its transaction was still in use"))?;
         let (holder, timeout) = (self.holder(), self.settings.store_timeout);
         let complete = transaction.complete(holder.as_ref(), result.as_ref());
         let answer = self.engine.call_once("complete", timeout, complete).await;

@@ -30,16 +30,14 @@ impl Slot {
         !matches!(self, Self::None)
     }
 
-    /// Takes the transaction back, or fails if it is still lent.
-    pub(super) fn recall(&mut self) -> Result<Option<Box<dyn Transaction>>, StoreError> {
+    /// Takes the transaction back, unless there is none or it is still lent.
+    pub(super) fn recall(&mut self) -> Option<Box<dyn Transaction>> {
         match std::mem::take(self) {
-            Self::None => Ok(None),
-            Self::Idle(transaction) => Ok(Some(transaction)),
+            Self::None => None,
+            Self::Idle(transaction) => Some(transaction),
             Self::Lent { .. } | Self::Recalled => {
                 *self = Self::Recalled;
-                Err(StoreError::permanent(
-                    "the handler returned while its transaction was still in use",
-                ))
+                None
             }
         }
     }
@@ -106,7 +104,8 @@ impl Attempt {
         }
 
         let terms = Terms::new(self.holder(), self.settings.max_run_time);
-        let begun = self.engine.call("begin", self.settings.store_timeout, || begin(terms)).await?;
+        let begin = || Box::pin(begin(terms));
+        let begun = self.engine.call("begin", self.settings.store_timeout, begin).await?;
         let Some(transaction) = begun else {
             self.mark_lost();
             return Err(IdempotencyError::LeaseLost);
@@ -132,7 +131,7 @@ impl Attempt {
     /// A rollback that fails drops its connection, which comes to the same.
     pub(super) async fn roll_back(&self) {
         let recalled = lock(&self.progress).transaction.recall();
-        if let Ok(Some(transaction)) = recalled {
+        if let Some(transaction) = recalled {
             let timeout = self.settings.store_timeout;
             let _ = self.engine.call_once("rollback", timeout, transaction.rollback()).await;
         }

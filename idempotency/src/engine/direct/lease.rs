@@ -117,7 +117,7 @@ impl<T, E> Lease<T, E> {
 
     fn check_is_leased(&self) -> Result<(), StoreError> {
         if self.is_in_transaction {
-            return Err(StoreError::permanent(
+            return Err(StoreError::misuse(
                 "this key was claimed in a transaction; use the store's `complete_in`, or roll back",
             ));
         }

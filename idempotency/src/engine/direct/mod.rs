@@ -3,6 +3,7 @@
 mod lease;
 mod operation;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -10,8 +11,8 @@ use tracing::Instrument;
 
 pub use self::lease::{Lease, complete_in};
 pub use self::operation::Operation;
-use super::Idempotency;
 use super::admit::{Admission, mismatch};
+use super::{Attempt, Idempotency};
 use crate::store::{CallerTransaction, Import, State};
 use crate::telemetry::{Outcome, Trace};
 use crate::{Context, Format, IdempotencyError, Origin};
@@ -29,7 +30,6 @@ pub struct Reply<T> {
 /// What a claim by hand gives. A conflict is an error, so there will never be a third case.
 #[derive(Debug)]
 #[must_use]
-#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never kept")]
 pub enum Claimed<T, E = IdempotencyError> {
     /// The key is yours. Do the work, then end the lease.
     Acquired(Lease<T, E>),
@@ -81,9 +81,9 @@ impl Idempotency {
         F: Future<Output = Result<T, E>>,
     {
         let Operation { key, fingerprint, policy, format } = operation;
-        let work = |attempt: std::sync::Arc<super::Attempt>| async move {
+        let work = |attempt: Arc<Attempt>| {
             let cx = Context::for_attempt(attempt.clone());
-            attempt.run_handler(format, || work(cx)).await
+            attempt.run_handler(&format, || work(cx))
         };
         let (result, report) = self.execute(key, fingerprint, &policy, &format, work).await?;
         Ok(Reply { value: result?, origin: report.origin.unwrap_or(Origin::Fresh) })
@@ -98,10 +98,7 @@ impl Idempotency {
     {
         let Operation { key, fingerprint, policy, format } = operation;
         let trace = self.telemetry().request(self, &key);
-        let claim = async {
-            let settings = self.0.settings.with(&policy)?;
-            self.admit(settings.claim(key, fingerprint), &settings).await
-        };
+        let claim = self.admit(key, fingerprint, &policy);
         claimed(claim.instrument(trace.span()).await, format, trace, false)
     }
 

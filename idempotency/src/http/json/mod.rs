@@ -16,7 +16,7 @@ const MAX_LEVELS: usize = 128;
 ///
 /// It has no white space, its members are sorted, its strings have the fewest escapes, and its
 /// numbers keep every significant digit. It is `None` for text that is malformed, repeats a
-/// member or nests past 128 levels.
+/// member, nests past 128 levels or has an object beyond 4 GiB.
 ///
 /// ```
 /// use idempotency::http::canonical_json;
@@ -25,11 +25,15 @@ const MAX_LEVELS: usize = 128;
 /// assert_eq!(json.unwrap(), br#"{"amount":25e-1,"to":"A"}"#);
 /// ```
 pub fn canonical_json(json: &[u8]) -> Option<Vec<u8>> {
+    Some(canonical(json)?.pieces().collect::<Vec<_>>().concat())
+}
+
+pub(super) fn canonical(json: &[u8]) -> Option<Rope> {
     let rest = str::from_utf8(json).ok()?;
     serde_json::from_str::<IgnoredAny>(rest).ok()?;
     let mut walk = Walk { rest, out: Rope::with_capacity(json.len()) };
     walk.value(0)?;
-    Some(walk.out.finish())
+    Some(walk.out)
 }
 
 /// Copies text that is known to be well formed.
@@ -80,7 +84,7 @@ impl<'j> Walk<'j> {
     }
 
     fn member(&mut self, levels: usize) -> Option<()> {
-        let first_piece = self.out.open_member();
+        let first_piece = self.out.open_member()?;
         let start = self.out.text.len();
         self.string()?;
         let name = start..self.out.text.len();

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-pub(super) struct Rope {
+pub(in crate::http) struct Rope {
     /// Everything in the order that it was written.
     pub(super) text: Vec<u8>,
     /// Each runs up to the start of the one after it in this list.
@@ -14,15 +14,16 @@ pub(super) struct Rope {
     members: Vec<Member>,
 }
 
+/// There can be one for every five bytes of a body, so it is kept small.
 struct Piece {
-    start: usize,
+    start: u32,
     /// The piece that follows in the sorted text.
-    next: usize,
+    next: u32,
 }
 
 struct Member {
     name: Range<usize>,
-    first_piece: usize,
+    first_piece: u32,
     last_piece: usize,
 }
 
@@ -33,10 +34,9 @@ pub(super) struct OpenObject {
 
 impl Rope {
     pub(super) fn with_capacity(bytes: usize) -> Self {
-        let (pieces, members) = (Vec::with_capacity(16), Vec::with_capacity(8));
-        let mut rope = Self { text: Vec::with_capacity(bytes + 16), pieces, members };
-        rope.cut();
-        rope
+        let (mut pieces, members) = (Vec::with_capacity(16), Vec::with_capacity(8));
+        pieces.push(Piece { start: 0, next: 1 });
+        Self { text: Vec::with_capacity(bytes + 16), pieces, members }
     }
 
     pub(super) fn open_object(&self) -> OpenObject {
@@ -44,13 +44,13 @@ impl Rope {
     }
 
     /// Every member starts with a comma, and whichever sorts first has it turned into the brace.
-    pub(super) fn open_member(&mut self) -> usize {
-        let piece = self.cut();
+    pub(super) fn open_member(&mut self) -> Option<u32> {
+        let piece = self.cut()?;
         self.text.push(b',');
-        piece
+        Some(piece)
     }
 
-    pub(super) fn close_member(&mut self, name: Range<usize>, first_piece: usize) {
+    pub(super) fn close_member(&mut self, name: Range<usize>, first_piece: u32) {
         self.members.push(Member { name, first_piece, last_piece: self.pieces.len() - 1 });
     }
 
@@ -60,7 +60,7 @@ impl Rope {
             self.text.extend_from_slice(b"{}");
             return Some(());
         }
-        let piece_after = self.cut();
+        let piece_after = self.cut()?;
         self.text.push(b'}');
 
         let Self { text, pieces, members } = self;
@@ -70,7 +70,7 @@ impl Rope {
         if own.array_windows().any(|[a, b]| name(a) == name(b)) {
             return None;
         }
-        text[pieces[own[0].first_piece].start] = b'{';
+        text[pieces[own[0].first_piece as usize].start as usize] = b'{';
 
         let mut last = object.piece_before;
         for member in members.drain(object.outer_members..) {
@@ -81,20 +81,22 @@ impl Rope {
         Some(())
     }
 
-    pub(super) fn finish(self) -> Vec<u8> {
-        let mut sorted = Vec::with_capacity(self.text.len());
+    /// The sorted text.
+    pub(in crate::http) fn pieces(&self) -> impl Iterator<Item = &[u8]> {
         let mut index = 0;
-        while let Some(piece) = self.pieces.get(index) {
-            let end = self.pieces.get(index + 1).map_or(self.text.len(), |after| after.start);
-            sorted.extend_from_slice(&self.text[piece.start..end]);
-            index = piece.next;
-        }
-        sorted
+        std::iter::from_fn(move || {
+            let piece = self.pieces.get(index)?;
+            let end =
+                self.pieces.get(index + 1).map_or(self.text.len(), |after| after.start as usize);
+            index = piece.next as usize;
+            Some(&self.text[piece.start as usize..end])
+        })
     }
 
-    fn cut(&mut self) -> usize {
-        let index = self.pieces.len();
-        self.pieces.push(Piece { start: self.text.len(), next: index + 1 });
-        index
+    /// Starts a piece, unless the text has passed 4 GiB.
+    fn cut(&mut self) -> Option<u32> {
+        let next = u32::try_from(self.pieces.len() + 1).ok()?;
+        self.pieces.push(Piece { start: self.text.len().try_into().ok()?, next });
+        Some(next - 1)
     }
 }
