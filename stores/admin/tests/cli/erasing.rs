@@ -53,7 +53,7 @@ async fn erase_takes_expired_records_too() {
     let site = Site::on("SQLITE").await;
     site.seed_expired(order()).await;
     assert_eq!(site.run("erase --tenant acme --yes").ok(), "erased 1 record\n");
-    assert_eq!(site.run("list --expired").ok(), "");
+    assert_eq!(site.run("list --include-expired").ok(), "");
 }
 
 #[tokio::test]

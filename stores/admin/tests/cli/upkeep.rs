@@ -16,12 +16,12 @@ async fn purge_leaves_only_what_is_within_its_retention(site: Site) {
     site.run("purge").fails(4, "pass --yes");
     assert_eq!(site.run("stats --json").object()["expired"], expired);
     assert_eq!(site.run("list --json").objects().len(), 1);
-    assert_eq!(site.run("list --json --expired").objects().len(), 1 + expired);
+    assert_eq!(site.run("list --json --include-expired").objects().len(), 1 + expired);
 
     let ran = site.run("purge --yes --batch-size 2 --json");
     assert_eq!(ran.stderr.lines().count(), 1, "a pipe gets no progress bar: {ran:?}");
     assert_eq!(ran.object(), json!({ "purged": expired }));
-    assert_eq!(site.run("list --json --expired").object()["key"], json!(["order-1"]));
+    assert_eq!(site.run("list --json --include-expired").object()["key"], json!(["order-1"]));
 }
 
 async fn migrate_again_loses_nothing(site: Site) {

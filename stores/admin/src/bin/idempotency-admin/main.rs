@@ -44,8 +44,8 @@ async fn run(Options { store, command, .. }: Options, console: Console) -> Resul
         Command::Check => upkeep::check(url?, console).await,
         Command::Purge(purge) => upkeep::purge(url?, purge, console).await,
         Command::Show { name, result } => inspect::show(url?, &name, result, console).await,
-        Command::List { filter, expired, limit } => {
-            inspect::list(url?, filter.query(expired)?, limit, console).await
+        Command::List { filter, include_expired, limit } => {
+            inspect::list(url?, filter.query(include_expired)?, limit, console).await
         }
         Command::Stats { filter } => inspect::stats(url?, filter.query(true)?, console).await,
         Command::Release(ruling) => settle::run(url?, ruling, Settlement::Release, console).await,

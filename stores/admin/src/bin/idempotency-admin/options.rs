@@ -65,7 +65,7 @@ pub(crate) enum Command {
         filter: Filter,
         /// Also list records that are past their retention and not yet purged
         #[arg(long)]
-        expired: bool,
+        include_expired: bool,
         /// Stop after this many
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
