@@ -6,7 +6,7 @@ mod server;
 
 pub use db::Db;
 pub use proxy::{Mishap, Proxy};
-pub use server::Server;
+pub use server::{Node, Server};
 
 #[cfg(doctest)]
 mod pages {

@@ -1,9 +1,9 @@
 //! tiberius as the backend of a pooled store.
 
-use idempotency::store::StoreError;
-use idempotency_relational::pooled::{Backend, Ending, Mode, Rule, ServerUrl};
+use idempotency::store::{Severity, StoreError};
+use idempotency_relational::pooled::{Backend, Ending, Mode, ServerUrl};
 use idempotency_relational::{
-    Dialect, Fault, Isolation, Param, Placeholders, Sql, SqlError, Statements,
+    Dialect, Fault, Isolation, Param, Placeholders, Rule, Sql, SqlError, Statements,
 };
 
 use crate::error::classify;
@@ -13,6 +13,7 @@ use crate::statement::{self, TdsRow, number, rows};
 const BEGIN: &str = include_str!("../sql/begin.sql");
 const IS_WHOLE: &str = include_str!("../sql/is_whole.sql");
 
+#[doc(hidden)]
 impl Backend for Manager {
     type Client = Client;
     type Row = TdsRow;
@@ -31,16 +32,13 @@ impl Backend for Manager {
     };
 
     const RULES: &[Rule] = &[
-        Rule::new(
-            "primary_key",
-            "The table has no primary key on `id`, which is what picks one of two racing claims.",
-            "Delete any duplicate rows, then add PRIMARY KEY (id).",
-        ),
-        Rule::new(
-            "delayed_durability",
-            "Commits return before they are on disk, so a crash loses the latest records.",
-            "Run ALTER DATABASE CURRENT SET DELAYED_DURABILITY = ALLOWED.",
-        ),
+        Rule::PRIMARY_KEY,
+        Rule {
+            check: "delayed_durability",
+            severity: Severity::Danger,
+            problem: "Commits return before they are on disk, so a crash loses the latest records.",
+            fix: "Run ALTER DATABASE CURRENT SET DELAYED_DURABILITY = ALLOWED.",
+        },
     ];
 
     const SCHEMES: &[&str] = &["mssql", "sqlserver"];

@@ -1,9 +1,9 @@
 //! The `oracle` crate as the backend of a pooled store.
 
 use idempotency::store::StoreError;
-use idempotency_relational::pooled::{Backend, Ending, Mode, Rule, ServerUrl};
+use idempotency_relational::pooled::{Backend, Ending, Mode, ServerUrl};
 use idempotency_relational::{
-    Dialect, Fault, Isolation, Param, Placeholders, Sql, SqlError, Statements,
+    Dialect, Fault, Isolation, Param, Placeholders, Rule, Sql, SqlError, Statements,
 };
 use oracle::sql_type::OracleType;
 
@@ -13,6 +13,7 @@ use crate::statement::{Statement, Values};
 
 const TRANSACTION_ID: &str = include_str!("../sql/transaction_id.sql");
 
+#[doc(hidden)]
 impl Backend for Manager {
     type Client = Client;
     type Row = Values;
@@ -31,13 +32,13 @@ impl Backend for Manager {
     };
 
     /// Durability and isolation need no check, since each connection sets its own.
-    const RULES: &[Rule] = &[Rule::new(
-        "primary_key",
-        "The table has no enabled, immediate primary key on `id`, which is what picks one of two \
+    const RULES: &[Rule] = &[Rule {
+        problem: "The table has no enabled, immediate primary key on `id`, which is what picks one of two \
          racing claims.",
-        "Delete any duplicate rows, then add PRIMARY KEY (id). If the table's name is a synonym, \
+        fix: "Delete any duplicate rows, then add PRIMARY KEY (id). If the table's name is a synonym, \
          give the store the table itself, as `schema.name`.",
-    )];
+        ..Rule::PRIMARY_KEY
+    }];
 
     const SCHEMES: &[&str] = &["oracle"];
 

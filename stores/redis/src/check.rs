@@ -9,7 +9,7 @@ use crate::error::is_refusal;
 use crate::link::{Link, Master};
 
 /// A setting that must have one value.
-struct Rule {
+struct Expectation {
     check: &'static str,
     setting: &'static str,
     wanted: &'static str,
@@ -17,7 +17,7 @@ struct Rule {
     otherwise: &'static str,
 }
 
-const EVICTION: Rule = Rule {
+const EVICTION: Expectation = Expectation {
     check: "eviction",
     setting: "maxmemory-policy",
     wanted: "noeviction",
@@ -25,7 +25,7 @@ const EVICTION: Rule = Rule {
     otherwise: "a full server drops live records, and their requests can run again",
 };
 
-const PERSISTENCE: Rule = Rule {
+const PERSISTENCE: Expectation = Expectation {
     check: "persistence",
     setting: "appendonly",
     wanted: "yes",
@@ -33,7 +33,7 @@ const PERSISTENCE: Rule = Rule {
     otherwise: "a crash loses every record since the last snapshot, if there is one",
 };
 
-const FSYNC: Rule = Rule {
+const FSYNC: Expectation = Expectation {
     check: "fsync",
     setting: "appendfsync",
     wanted: "always",
@@ -41,7 +41,7 @@ const FSYNC: Rule = Rule {
     otherwise: "a crash can lose the latest records",
 };
 
-const FSYNC_IN_REWRITE: Rule = Rule {
+const FSYNC_IN_REWRITE: Expectation = Expectation {
     check: "fsync",
     setting: "no-appendfsync-on-rewrite",
     wanted: "no",
@@ -49,22 +49,22 @@ const FSYNC_IN_REWRITE: Rule = Rule {
     otherwise: "a crash during a rewrite of the log can lose the latest records",
 };
 
-const RULES: [Rule; 4] = [EVICTION, PERSISTENCE, FSYNC, FSYNC_IN_REWRITE];
+const EXPECTED: [Expectation; 4] = [EVICTION, PERSISTENCE, FSYNC, FSYNC_IN_REWRITE];
 
 pub(crate) async fn findings(link: &Link) -> RedisResult<Vec<Finding>> {
     let mut findings = Vec::new();
     for master in link.masters().await? {
         let server = master.address.as_deref().unwrap_or("the server");
         let info = if_shown::<InfoDict>(link, &master, &cmd("INFO")).await?;
-        let config = cmd("CONFIG").arg("GET").arg(&RULES.map(|rule| rule.setting)).take();
+        let config = cmd("CONFIG").arg("GET").arg(&EXPECTED.map(|one| one.setting)).take();
         let mut settings = info.as_ref().map(settings_in).unwrap_or_default();
         settings
             .extend(if_shown::<HashMap<_, _>>(link, &master, &config).await?.unwrap_or_default());
 
         // How the log is synced does not matter where there is none.
         let has_no_log = settings.get(PERSISTENCE.setting).is_some_and(|value| value == "no");
-        let rules = RULES.iter().filter(|rule| !(has_no_log && rule.check == FSYNC.check));
-        findings.extend(rules.filter_map(|rule| rule.judge(server, settings.get(rule.setting))));
+        let expected = EXPECTED.iter().filter(|one| !(has_no_log && one.check == FSYNC.check));
+        findings.extend(expected.filter_map(|one| one.judge(server, settings.get(one.setting))));
 
         if info.and_then(|info| info.get::<u32>("connected_slaves")).is_some_and(|count| count > 0)
         {
@@ -106,7 +106,7 @@ fn replication(server: &str) -> Finding {
     )
 }
 
-impl Rule {
+impl Expectation {
     fn judge(&self, server: &str, value: Option<&String>) -> Option<Finding> {
         let Self { check, setting, wanted, severity, otherwise } = *self;
         match value {

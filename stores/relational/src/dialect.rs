@@ -22,6 +22,8 @@ pub struct Dialect {
     /// Processes migrate at once and with no lock, so each statement must be safe to run again: it
     /// does nothing, or fails with [`Fault::Duplicate`](crate::Fault::Duplicate). The first version
     /// makes `{migrations}`, whose primary key is the integer `version`.
+    ///
+    /// A release that knows fewer versions than a database has refuses to start on it.
     pub migrations: &'static [&'static str],
     /// How a parameter is written.
     pub placeholders: Placeholders,

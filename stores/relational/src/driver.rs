@@ -96,6 +96,8 @@ pub enum Reserved {
 pub trait DriverTransaction: Session + 'static {
     /// Fails if the transaction is no longer the one that began, as when the server has rolled it
     /// back after a deadlock and the handler has carried on.
+    ///
+    /// It also fails if a commit would roll back, which PostgreSQL reports as a success.
     fn check_is_whole(&mut self) -> impl Future<Output = Result<(), SqlError>> + Send;
 
     /// Whether it is known to have ended under the handler, whose writes may then have committed

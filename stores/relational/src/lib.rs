@@ -7,7 +7,7 @@
 //! - a [`Driver`], which runs statements and says what each error code means.
 //!
 //! [`Relational`] then is a [`Store`](idempotency::Store), with both kinds of shared transaction.
-//! For a driver that brings no pool, the feature `pooled` has the rest of a store.
+//! The feature `pooled` has the types that the SQL Server and Oracle stores share.
 //!
 //! # The protocol
 //!
@@ -19,6 +19,7 @@
 //! A handler's transaction locks the record's row, and that lock stands in for the lease. So before
 //! a claim believes that a lease has run out, it probes for the lock, without waiting.
 
+mod check;
 mod claim;
 mod delegate;
 mod dialect;
@@ -36,6 +37,8 @@ mod table;
 mod transaction;
 mod turns;
 
+#[doc(hidden)]
+pub use check::Rule;
 pub use dialect::{Dialect, Placeholders};
 pub use driver::{Driver, DriverTransaction, Isolation, Reserved, Session};
 pub use error::{Fault, SqlError};

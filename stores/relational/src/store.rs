@@ -11,7 +11,7 @@ use crate::claim::{Write, acquire, change, locked_if_held, plain_answer, read, r
 use crate::params::Params;
 use crate::retry::{Tries, past_conflicts};
 use crate::turns::{Locks, Turns};
-use crate::{Driver, Session, SqlError, Statements, row};
+use crate::{Driver, Fault, Session, SqlError, Statements, row};
 
 /// A [`Store`] on any SQL database, through its [`Driver`].
 pub struct Relational<D> {
@@ -49,6 +49,27 @@ impl<D: Driver> Relational<D> {
         self.driver.statements()
     }
 
+    async fn claim_alone(&self, claim: &Claim) -> Result<Answer, StoreError> {
+        let mut turn = self.turns.join(*claim.key.id());
+        let mut tries = Tries::for_contention();
+        loop {
+            let may_write = turn.is_ours();
+            let look = past_conflicts(|| self.look(claim, may_write)).await;
+            match look.or_else(|error| locked_if_held(error).map(Look::Answered))? {
+                Look::Answered(answer) => return Ok(answer),
+                Look::OutOfTurn => turn.wait().await,
+                Look::Contended => {
+                    // Others in line can look while this one pauses.
+                    turn.pass();
+                    if !tries.again().await {
+                        return Ok(Answer::Locked);
+                    }
+                    turn.wait().await;
+                }
+            }
+        }
+    }
+
     async fn look(&self, claim: &Claim, may_write: bool) -> Result<Look, SqlError> {
         let mut session = self.driver.session();
         let seen = read(&mut session, &self.sql().read, claim.key.id()).await?;
@@ -69,13 +90,26 @@ impl<D: Driver> Relational<D> {
         ends_in: Duration,
         result: Option<&StoredResult>,
     ) -> Result<Fenced, StoreError> {
+        let shortcut = self.driver.session().try_transition(holder, state, ends_in, result).await;
+        match shortcut {
+            Ok(true) => Ok(Fenced::Applied),
+            Err(error) if error.fault() != Fault::Conflict => Err(error.into()),
+            _ => Box::pin(self.transition_alone(holder, state, ends_in, result)).await,
+        }
+    }
+
+    async fn transition_alone(
+        &self,
+        holder: &Holder,
+        state: State,
+        ends_in: Duration,
+        result: Option<&StoredResult>,
+    ) -> Result<Fenced, StoreError> {
         let sql = self.sql();
         let params = Params::holder(holder, result).moving_to(state, ends_in);
         let step = || async {
             let mut session = self.driver.session();
-            if session.try_transition(holder, state, ends_in, result).await?
-                || session.execute(&sql.transition, &sql.transition.bind(&params)).await? > 0
-            {
+            if session.execute(&sql.transition, &sql.transition.bind(&params)).await? > 0 {
                 return Ok(true);
             }
             if state == State::Running {
@@ -99,26 +133,11 @@ impl<D: Driver> Store for Relational<D> {
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Answer, StoreError> {
-        if let Some(answer) = reserve(&mut self.driver.session(), claim).await? {
-            return Ok(answer);
-        }
-        let mut turn = self.turns.join(*claim.key.id());
-        let mut tries = Tries::for_contention();
-        loop {
-            let may_write = turn.is_ours();
-            let look = past_conflicts(|| self.look(claim, may_write)).await;
-            match look.or_else(|error| locked_if_held(error).map(Look::Answered))? {
-                Look::Answered(answer) => return Ok(answer),
-                Look::OutOfTurn => turn.wait().await,
-                Look::Contended => {
-                    // Others in line can look while this one pauses.
-                    turn.pass();
-                    if !tries.again().await {
-                        return Ok(Answer::Locked);
-                    }
-                    turn.wait().await;
-                }
-            }
+        let shortcut = reserve(&mut self.driver.session(), claim).await?;
+        match shortcut {
+            Some(answer) => Ok(answer),
+            // Boxed, as is the long way to a transition, so that a shortcut's future stays small.
+            None => Box::pin(self.claim_alone(claim)).await,
         }
     }
 

@@ -32,7 +32,7 @@ impl<D: Driver> Relational<D> {
     ) -> Result<Lent<HandlerTransaction<D>>, IdempotencyError> {
         let lent = Lent::borrow(cx, self.identity, |terms| self.begin(terms, isolation)).await?;
         if isolation != Isolation::Default && isolation != lent.isolation {
-            return Err(StoreError::permanent(
+            return Err(StoreError::misuse(
                 "the transaction has already begun at another isolation level",
             )
             .into());
@@ -90,14 +90,8 @@ impl<D: Driver> Transaction for HandlerTransaction<D> {
         result: Option<&StoredResult>,
     ) -> Result<Fenced, StoreError> {
         self.transaction.check_is_whole().await?;
-        let sql = self.store.sql();
-        let Some(holder) = holder else {
-            // PostgreSQL answers the COMMIT of a failed transaction as if it had worked, so it
-            // takes some other statement to find out.
-            self.transaction.query(&sql.version, &[]).await?;
-            return Ok(Fenced::Applied);
-        };
-        Ok(complete_held(&mut self.transaction, sql, holder, result).await?)
+        let Some(holder) = holder else { return Ok(Fenced::Applied) };
+        Ok(complete_held(&mut self.transaction, self.store.sql(), holder, result).await?)
     }
 
     async fn commit(self: Box<Self>) -> Result<(), StoreError> {

@@ -10,15 +10,18 @@ impl<DB: sealed::Backend> Database for DB {}
 pub(crate) use sealed::{Backend, Statement};
 
 mod sealed {
+    use std::sync::Arc;
     use std::time::Duration;
 
     use idempotency::store::{Claim, Finding, Holder, State, StoredResult};
     use idempotency_relational::{
         Dialect, Fault, Isolation, Param, Reserved, Sql, SqlError, Statements,
     };
+    use sqlx::Connection;
     use sqlx::error::DatabaseError;
     use sqlx::pool::PoolOptions;
-    use sqlx::{Connection, Pool};
+
+    use crate::connections::Connections;
 
     type Options<DB> = <<DB as sqlx::Database>::Connection as Connection>::Options;
 
@@ -74,7 +77,7 @@ mod sealed {
         fn check(
             connection: &mut Self::Connection,
             sql: &Statements,
-        ) -> impl Future<Output = sqlx::Result<Vec<Finding>>> + Send;
+        ) -> impl Future<Output = Result<Vec<Finding>, SqlError>> + Send;
 
         /// The text that begins a handler's transaction.
         fn begin_sql(isolation: Isolation, idle_limit: Duration) -> String;
@@ -95,7 +98,7 @@ mod sealed {
             async { Ok(()) }
         }
 
-        fn shortcuts(pool: &Pool<Self>, sql: &Statements) -> Self::Shortcuts;
+        fn shortcuts(connections: &Arc<Connections<Self>>, sql: &Statements) -> Self::Shortcuts;
 
         /// `Session::reserve`, on the caller's connection if there is one.
         fn reserve(

@@ -11,12 +11,13 @@ use sqlx::Pool;
 use tokio::sync::Semaphore;
 
 use crate::backend::Backend;
+use crate::connections::Connections;
 use crate::error::classify;
 use crate::held::Held;
 use crate::transaction::Open;
 
 pub(crate) struct SqlxDriver<DB: Backend> {
-    pub(crate) pool: Pool<DB>,
+    pub(crate) connections: Arc<Connections<DB>>,
     sql: Statements,
     shortcuts: DB::Shortcuts,
     /// Handlers' transactions line up here, in order and holding no connection. Where there is one
@@ -35,9 +36,10 @@ impl<DB: Backend> SqlxDriver<DB> {
             // their leases.
             many => (many - 1).min(Semaphore::MAX_PERMITS),
         };
+        let connections = Connections::new(pool);
         Self {
-            shortcuts: DB::shortcuts(&pool, &sql),
-            pool,
+            shortcuts: DB::shortcuts(&connections, &sql),
+            connections,
             sql,
             turns: Arc::new(Semaphore::new(turns)),
         }
@@ -66,14 +68,14 @@ impl<DB: Backend> Driver for SqlxDriver<DB> {
         idle_limit: Duration,
     ) -> Result<Open<DB>, SqlError> {
         let turn = Arc::clone(&self.turns).acquire_owned().await.ok();
-        Open::begin(Held::acquire(&self.pool).await?, turn, DB::begin_sql(isolation, idle_limit))
-            .await
+        let held = self.connections.for_transaction().await?;
+        Open::begin(held, turn, DB::begin_sql(isolation, idle_limit)).await
     }
 
     async fn check(&self) -> Result<Vec<Finding>, SqlError> {
-        let mut held = Held::acquire(&self.pool).await?;
-        let findings = DB::check(held.start(), &self.sql).await;
-        held.finish(findings)
+        let mut held = self.connections.for_call().await?;
+        let findings = DB::check(held.start(), &self.sql).await?;
+        held.finish(Ok(findings))
     }
 }
 
@@ -87,7 +89,7 @@ impl<DB: Backend> Pooled<'_, DB> {
     async fn held(&mut self) -> Result<&mut Held<DB>, SqlError> {
         let held = match self.held.take() {
             Some(held) => held,
-            None => Held::acquire(&self.driver.pool).await?,
+            None => self.driver.connections.for_call().await?,
         };
         Ok(self.held.insert(held))
     }

@@ -43,8 +43,8 @@
 )]
 
 mod backend;
-mod check;
 mod connect;
+mod connections;
 mod driver;
 mod error;
 mod held;

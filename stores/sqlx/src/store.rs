@@ -55,7 +55,7 @@ impl<DB: Database> SqlxStore<DB> {
 
     /// The pool, which your own queries can share.
     pub fn pool(&self) -> &Pool<DB> {
-        &self.0.driver().pool
+        self.0.driver().connections.pool()
     }
 
     /// The transaction that commits together with the record of the request that `cx` belongs to.
@@ -111,7 +111,7 @@ impl<DB: Database> SqlxStore<DB> {
     ) -> Result<Transaction<'c, DB>, IdempotencyError> {
         if depth::<DB>(&mut transaction).await.map_err(StoreError::from)? > 1 {
             let refusal = "`complete_in` takes the outermost transaction, and not a savepoint";
-            return Err(StoreError::permanent(refusal).into());
+            return Err(StoreError::misuse(refusal).into());
         }
         let mut enlisted = self.0.enlist(self.0.driver().borrowing(&mut transaction));
         transaction::complete_in(lease, &mut enlisted, output).await?;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+use idempotency::store::StoreError;
 use idempotency::store::transaction::Lent;
 use idempotency_relational::{
     DriverTransaction, Fault, HandlerTransaction, Param, Session, Sql, SqlError,
@@ -55,6 +56,8 @@ pub(crate) async fn depth<DB: Backend>(connection: &mut DB::Connection) -> Resul
     Ok(DB::TransactionManager::get_transaction_depth(connection))
 }
 
+const NOT_OUTERMOST: &str = "the handler ended its transaction, or left a savepoint open";
+
 /// An open transaction. Its connection counts as unsound until it has ended.
 pub(crate) struct Open<DB: Backend> {
     held: Held<DB>,
@@ -82,15 +85,9 @@ impl<DB: Backend> Open<DB> {
         Ok(open)
     }
 
-    /// Fails unless sqlx would end the transaction itself, and not a savepoint or nothing.
-    async fn check_depth(&mut self) -> Result<(), SqlError> {
-        match depth::<DB>(self.held.start()).await? {
-            1 => Ok(()),
-            _ => Err(SqlError::new(
-                Fault::Permanent,
-                "the handler ended its transaction, or left a savepoint open",
-            )),
-        }
+    /// Whether sqlx would end the transaction itself, and not a savepoint or nothing.
+    async fn is_outermost(&mut self) -> Result<bool, SqlError> {
+        Ok(depth::<DB>(self.held.start()).await? == 1)
     }
 
     async fn ended(mut self) {
@@ -119,7 +116,9 @@ impl<DB: Backend> Session for Open<DB> {
 
 impl<DB: Backend> DriverTransaction for Open<DB> {
     async fn check_is_whole(&mut self) -> Result<(), SqlError> {
-        self.check_depth().await?;
+        if !self.is_outermost().await? {
+            return Err(StoreError::misuse(NOT_OUTERMOST).into());
+        }
         let cause = match DB::is_whole(self.held.start()).await {
             Ok(true) => return Ok(()),
             Ok(false) => {
@@ -150,7 +149,9 @@ impl<DB: Backend> DriverTransaction for Open<DB> {
     }
 
     async fn rollback(mut self) -> Result<(), SqlError> {
-        self.check_depth().await?;
+        if !self.is_outermost().await? {
+            return Err(SqlError::new(Fault::Permanent, NOT_OUTERMOST));
+        }
         DB::TransactionManager::rollback(self.held.start())
             .await
             .map_err(classify_control::<DB>)?;

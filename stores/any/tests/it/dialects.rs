@@ -15,7 +15,7 @@ const TABLE: &str = "Billing.keys";
 fn statements<B: Backend>() -> Vec<Sql> {
     let sql = Statements::new(B::DIALECT, TABLE.parse().unwrap());
     let protocol = sql.all().map(|(_, statement)| statement.clone());
-    let checks = B::RULES.iter().map(|rule| sql.section(rule.check()));
+    let checks = B::RULES.iter().map(|rule| sql.section(rule.check));
     protocol.chain(checks).chain(sql.migrations().flatten()).collect()
 }
 

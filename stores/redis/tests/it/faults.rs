@@ -50,16 +50,16 @@ mod on_redis {
     #[ignore = "needs Redis: run tests/run"]
     async fn a_write_whose_reply_is_lost_is_resent_and_runs_once() {
         let server = Server::start("redis");
-        let proxy = Proxy::before(&server).await;
-        let store = connect(&proxy.url).await.with_timeout(Duration::from_millis(500));
+        let proxy = Proxy::start(&server.url()).await;
+        let store = connect(proxy.url()).await.with_timeout(Duration::from_millis(500));
         let shop = Shop::new(store.clone());
         shop.charge_up_to(1).await;
 
         // First the claim's reply, then the completion's.
         for (id, word) in [(2, "NX"), (3, "EVALSHA")] {
-            proxy.go_silent_after(word);
+            let mut trap = proxy.trap(word, Mishap::DelayReply(HOUR));
             assert_eq!(shop.charge(id).await.unwrap(), id);
-            assert!(proxy.went_silent());
+            assert_eq!(trap.try_recv(), Ok(()));
         }
         shop.charge_up_to(3).await;
         let records = connect(&server.url()).await.list(&Query::default()).await.unwrap().records;
@@ -72,9 +72,9 @@ mod on_redis {
     #[ignore = "needs Redis: run tests/run"]
     async fn a_silent_connection_is_replaced_even_if_no_call_waits_for_its_timeout() {
         let server = Server::start("redis");
-        let proxy = Proxy::before(&server).await;
-        let store = RedisStore::connect(&proxy.url).await.unwrap();
-        proxy.go_silent_after("EVALSHA");
+        let proxy = Proxy::start(&server.url()).await;
+        let store = RedisStore::connect(proxy.url()).await.unwrap();
+        let mut trap = proxy.trap("EVALSHA", Mishap::DelayReply(HOUR));
         eventually("a call is answered", async || {
             let claim = claim(1);
             let impatient =
@@ -82,7 +82,7 @@ mod on_redis {
             matches!(impatient.await, Ok(Ok(None)))
         })
         .await;
-        assert!(proxy.went_silent());
+        assert_eq!(trap.try_recv(), Ok(()));
     }
 
     #[tokio::test]

@@ -1,8 +1,8 @@
 use deadpool::managed::Manager;
 use idempotency::store::StoreError;
 
-use super::{Rule, ServerUrl};
-use crate::{Dialect, Isolation, Param, Row, Sql, SqlError, Statements};
+use super::ServerUrl;
+use crate::{Dialect, Isolation, Param, Row, Rule, Sql, SqlError, Statements};
 
 /// One database's driver, as the manager of its pool.
 ///
@@ -20,7 +20,7 @@ pub trait Backend: Manager + Sized + 'static {
     /// The database's SQL.
     const DIALECT: Dialect;
 
-    /// What the start-up check asks.
+    /// What the start-up check asks. Each is broken if the section of its name selects 0.
     const RULES: &[Rule];
 
     /// The schemes of its URLs, the usual one first.

@@ -8,7 +8,7 @@ use idempotency::store::Finding;
 use super::pool::Held;
 use super::transaction::Open;
 use super::{Backend, Mode};
-use crate::{Driver, Fault, Isolation, Param, Session, Sql, SqlError, Statements};
+use crate::{Driver, Fault, Isolation, Param, Row, Session, Sql, SqlError, Statements};
 
 pub(super) struct PooledDriver<B: Backend> {
     pub(super) pool: Pool<B>,
@@ -35,7 +35,9 @@ impl<B: Backend> Driver for PooledDriver<B> {
     async fn check(&self) -> Result<Vec<Finding>, SqlError> {
         let mut findings = Vec::new();
         for rule in B::RULES {
-            findings.extend(rule.judge(&mut self.session(), &self.sql).await?);
+            let rows = self.session().query(&self.sql.section(rule.check), &[]).await;
+            let answer = rows.and_then(|rows| rows.first().map(|row| row.int(0)).transpose());
+            findings.extend(rule.judge(answer.map(|answer| answer.map(|holds| holds != 0)))?);
         }
         Ok(findings)
     }

@@ -89,18 +89,19 @@ WHERE id = (
 -- deadlocks; a call that gets no row back is sent again alone.
 --
 -- "n + 0 = n" makes the planner expect one row. Expecting more, it would hash the whole table
--- while that is small, and keep the plan as it grows.
+-- while that is small, and keep the plan as it grows. The ctid saves a second descent of the index,
+-- and the id tells partitions apart.
 UPDATE {table} AS record
 SET state = wanted.state, ends_at = {now} + wanted.ends_in, result = wanted.result
 FROM unnest(
     (SELECT $1::bytea[]), (SELECT $2::bytea[]), (SELECT $3::smallint[]), (SELECT $4::bigint[]),
     (SELECT $5::bytea[])
 ) WITH ORDINALITY AS wanted (id, owner, state, ends_in, result, n), LATERAL (
-    SELECT id FROM {table}
+    SELECT ctid, id FROM {table}
     WHERE id = wanted.id AND owner = wanted.owner AND state = 1 AND ends_at + retention > {now}
     LIMIT 1 FOR UPDATE SKIP LOCKED
 ) AS held
-WHERE record.id = held.id AND n + 0 = n
+WHERE record.ctid = held.ctid AND record.id = held.id AND n + 0 = n
 RETURNING n
 
 -- name: create_schema

@@ -1,8 +1,8 @@
 use idempotency::store::{Finding, Severity};
-use idempotency_relational::Statements;
+use idempotency_relational::{Rule, SqlError, Statements};
 use sqlx::{AssertSqlSafe, MySql, MySqlConnection, Row};
 
-use crate::check::{PRIMARY_KEY, Rule};
+use crate::error::classify;
 
 const ENGINE: Rule = Rule {
     check: "engine",
@@ -35,10 +35,10 @@ const BINLOG: Rule = Rule {
 pub(super) async fn run(
     connection: &mut MySqlConnection,
     sql: &Statements,
-) -> sqlx::Result<Vec<Finding>> {
+) -> Result<Vec<Finding>, SqlError> {
     let section = |name| sql.section(name).text().clone();
     let rules = [
-        (PRIMARY_KEY, section("has_primary_key")),
+        (Rule::PRIMARY_KEY, section("has_primary_key")),
         (ENGINE, section("is_innodb")),
         (AUTOCOMMIT, "SELECT @@session.autocommit = 1".into()),
         // 3 is MariaDB's, and flushes more.
@@ -48,7 +48,8 @@ pub(super) async fn run(
     let mut findings = Vec::new();
     for (rule, question) in rules {
         let row = sqlx::query(AssertSqlSafe(question)).fetch_one(&mut *connection).await;
-        findings.extend(rule.judge::<MySql>(row.and_then(|row| row.try_get(0)))?);
+        let holds = row.and_then(|row| row.try_get(0));
+        findings.extend(rule.judge(holds.map_err(classify::<MySql>))?);
     }
     Ok(findings)
 }

@@ -2,16 +2,18 @@
 
 mod check;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use idempotency::store::{Finding, millis};
-use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, Statements};
+use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, SqlError, Statements};
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlConnectOptions, MySqlDatabaseError, MySqlPoolOptions};
-use sqlx::{Executor, MySql, MySqlConnection, MySqlPool};
+use sqlx::{Executor, MySql, MySqlConnection};
 use tokio::time::timeout;
 
 use crate::backend::{Backend, statement};
+use crate::connections::Connections;
 
 /// The largest `wait_timeout` that every platform takes.
 const MAX_WAIT_SECONDS: u64 = 2_147_483;
@@ -78,7 +80,7 @@ impl Backend for MySql {
     async fn check(
         connection: &mut MySqlConnection,
         sql: &Statements,
-    ) -> sqlx::Result<Vec<Finding>> {
+    ) -> Result<Vec<Finding>, SqlError> {
         check::run(connection, sql).await
     }
 
@@ -109,5 +111,5 @@ impl Backend for MySql {
         connection.execute(restore).await.map(drop)
     }
 
-    fn shortcuts(_: &MySqlPool, _: &Statements) {}
+    fn shortcuts(_: &Arc<Connections<Self>>, _: &Statements) {}
 }

@@ -1,8 +1,8 @@
 use idempotency::store::{Finding, Severity};
-use idempotency_relational::Statements;
+use idempotency_relational::{Rule, SqlError, Statements};
 use sqlx::{AssertSqlSafe, PgConnection, Postgres};
 
-use crate::check::{PRIMARY_KEY, Rule};
+use crate::error::classify;
 
 const LOGGED: Rule = Rule {
     check: "logged",
@@ -29,16 +29,18 @@ const SETTINGS: [Rule; 2] = [
 pub(super) async fn run(
     connection: &mut PgConnection,
     sql: &Statements,
-) -> sqlx::Result<Vec<Finding>> {
+) -> Result<Vec<Finding>, SqlError> {
     let mut findings = Vec::new();
-    for (rule, section) in [(PRIMARY_KEY, "has_primary_key"), (LOGGED, "is_logged")] {
+    for (rule, section) in [(Rule::PRIMARY_KEY, "has_primary_key"), (LOGGED, "is_logged")] {
         let holds = sqlx::query_scalar(AssertSqlSafe(sql.section(section).text().clone()));
-        findings.extend(rule.judge::<Postgres>(holds.fetch_one(&mut *connection).await)?);
+        let holds = holds.fetch_one(&mut *connection).await;
+        findings.extend(rule.judge(holds.map_err(classify::<Postgres>))?);
     }
     for rule in SETTINGS {
         let holds =
             sqlx::query_scalar("SELECT current_setting($1, true) <> 'off'").bind(rule.check);
-        findings.extend(rule.judge::<Postgres>(holds.fetch_one(&mut *connection).await)?);
+        let holds = holds.fetch_one(&mut *connection).await;
+        findings.extend(rule.judge(holds.map_err(classify::<Postgres>))?);
     }
     Ok(findings)
 }

@@ -1,7 +1,7 @@
 //! Lets calls that arrive while a statement is in flight share the next one, and its commit.
 //!
-//! Nothing waits for a batch to fill: a lone call runs at once, on its own task. Whoever runs the
-//! current statement holds the *lane*, and passes it to a task for as long as calls keep coming.
+//! Nothing waits for a batch to fill. In quiet times a lone call runs on its own task. Any other
+//! joins a queue, which is served by the *lane*: a task that runs batches until it is empty.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -11,12 +11,11 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use idempotency_relational::{Fault, SqlError};
-use sqlx::{PgConnection, PgPool, Postgres};
-use tokio::runtime::Handle;
+use sqlx::{PgConnection, Postgres};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::held::Held;
+use crate::connections::Connections;
 
 /// Each claim takes an advisory lock, and the server's table of locks is not large.
 const MAX_BATCH: usize = 128;
@@ -24,13 +23,9 @@ const MAX_BATCH: usize = 128;
 /// Calls beyond this go alone, and so wait for a connection like any other query.
 const MAX_QUEUED: usize = 4096;
 
-/// A call that has queued this long takes the lane for itself, so that a statement stuck on a
-/// dead connection holds up only its own calls.
+/// A call that has queued this long replaces the lane with a new one, so that a statement stuck
+/// on a dead connection holds up only its own calls.
 const PATIENCE: Duration = Duration::from_millis(25);
-
-/// The pool pings each connection that it gets back, so a busy lane keeps its own while the pool
-/// has others. It lets go now and then, so that the pool can retire an old one.
-const BATCHES_PER_CONNECTION: u64 = 256;
 
 /// A statement for many calls.
 pub(super) trait Batch: Send + Sync + 'static {
@@ -49,7 +44,7 @@ type Reply<B> = Result<Option<<B as Batch>::Answer>, SqlError>;
 type Queued<B> = (<B as Batch>::Call, oneshot::Sender<Reply<B>>);
 
 pub(super) struct Coalescer<B: Batch> {
-    pool: PgPool,
+    connections: Arc<Connections<Postgres>>,
     batch: B,
     queue: Mutex<Queue<B>>,
 }
@@ -58,24 +53,27 @@ struct Queue<B: Batch> {
     calls: VecDeque<Queued<B>>,
     /// How many calls have ever left the queue.
     served: u64,
-    /// The number of the lane's holder. Earlier holders finish their statement and stop.
+    is_lone_call_out: bool,
+    /// The last batch had several calls, so the next call is likely the first of a burst.
+    was_crowded: bool,
+    /// The number of the newest lane. Earlier ones finish their statement and stop.
     lane: u64,
-    is_lane_held: bool,
+    is_lane_open: bool,
 }
 
 impl<B: Batch> Queue<B> {
-    fn take_lane(&mut self) -> u64 {
-        self.is_lane_held = true;
+    fn open_lane(&mut self) -> u64 {
+        self.is_lane_open = true;
         self.lane += 1;
         self.lane
     }
 
-    /// The next batch for the holder of `lane`, who gives it up if there is none.
+    /// The next batch for `lane`, which closes if there is none.
     fn next_for(&mut self, lane: u64) -> Option<Vec<Queued<B>>> {
         if lane != self.lane {
             return None;
         }
-        let mut batch = Vec::new();
+        let mut batch = Vec::with_capacity(self.calls.len().min(MAX_BATCH));
         while batch.len() < MAX_BATCH
             && let Some(queued) = self.calls.pop_front()
         {
@@ -84,15 +82,26 @@ impl<B: Batch> Queue<B> {
                 batch.push(queued);
             }
         }
-        self.is_lane_held = !batch.is_empty();
-        self.is_lane_held.then_some(batch)
+        if batch.is_empty() {
+            self.is_lane_open = false;
+            return None;
+        }
+        self.was_crowded = batch.len() > 1;
+        Some(batch)
     }
 }
 
 impl<B: Batch> Coalescer<B> {
-    pub(super) fn new(pool: PgPool, batch: B) -> Arc<Self> {
-        let queue = Queue { calls: VecDeque::new(), served: 0, lane: 0, is_lane_held: false };
-        Arc::new(Self { pool, batch, queue: Mutex::new(queue) })
+    pub(super) fn new(connections: Arc<Connections<Postgres>>, batch: B) -> Arc<Self> {
+        let queue = Queue {
+            calls: VecDeque::new(),
+            served: 0,
+            is_lone_call_out: false,
+            was_crowded: false,
+            lane: 0,
+            is_lane_open: false,
+        };
+        Arc::new(Self { connections, batch, queue: Mutex::new(queue) })
     }
 
     pub(super) fn batch(&self) -> &B {
@@ -101,59 +110,72 @@ impl<B: Batch> Coalescer<B> {
 
     /// The call's answer, or `None` if it must go alone.
     pub(super) async fn submit(self: &Arc<Self>, call: B::Call) -> Reply<B> {
-        let joined = {
-            let mut queue = self.queue();
-            if !queue.is_lane_held {
-                Either::Left((call, InPlace { coalescer: self, lane: queue.take_lane() }))
-            } else if queue.calls.len() < MAX_QUEUED {
-                let (sender, reply) = oneshot::channel();
-                queue.calls.push_back((call, sender));
-                Either::Right((reply, queue.served + queue.calls.len() as u64))
-            } else {
-                return Ok(None);
+        let (mut reply, number) = match self.join(call) {
+            Joined::Alone(call, _alone) => {
+                return Ok(Box::pin(self.run(&[call])).await?.pop().flatten());
             }
+            Joined::Queued(reply, number) => (reply, number),
+            Joined::Refused => return Ok(None),
         };
-        match joined {
-            Either::Left((call, _lane)) => Ok(self.run(&mut None, &[call]).await?.pop().flatten()),
-            Either::Right((mut reply, number)) => loop {
-                if let Ok(reply) = timeout(PATIENCE, &mut reply).await {
-                    break reply.unwrap_or(Ok(None));
-                }
-                let lane = Some(self.queue())
-                    .filter(|queue| queue.served < number)
-                    .map(|mut queue| queue.take_lane());
-                match lane {
-                    Some(lane) => self.pass_on(lane),
-                    None => break reply.await.unwrap_or(Ok(None)),
-                }
-            },
+        loop {
+            if let Ok(reply) = timeout(PATIENCE, &mut reply).await {
+                return reply.unwrap_or(Ok(None));
+            }
+            if !self.replace_lane_ahead_of(number) {
+                return reply.await.unwrap_or(Ok(None));
+            }
         }
     }
 
-    /// Gives `lane` to a task if calls are waiting.
-    fn pass_on(self: &Arc<Self>, lane: u64) {
-        let first = self.queue().next_for(lane);
-        if let (Some(mut batch), Ok(runtime)) = (first, Handle::try_current()) {
-            let coalescer = Arc::clone(self);
-            runtime.spawn(async move {
-                let mut held = None;
-                for served in 1_u64.. {
-                    coalescer.serve(&mut held, batch).await;
-                    if served % BATCHES_PER_CONNECTION == 0 || !coalescer.has_spare_connection() {
-                        held = None;
-                    }
-                    let Some(next) = coalescer.queue().next_for(lane) else { break };
-                    batch = next;
-                }
-            });
+    fn join(self: &Arc<Self>, call: B::Call) -> Joined<'_, B> {
+        let mut queue = self.queue();
+        if !(queue.is_lane_open || queue.is_lone_call_out || queue.was_crowded) {
+            queue.is_lone_call_out = true;
+            return Joined::Alone(call, Alone(self));
+        } else if queue.calls.len() >= MAX_QUEUED {
+            return Joined::Refused;
         }
+        let (sender, reply) = oneshot::channel();
+        queue.calls.push_back((call, sender));
+        let number = queue.served + queue.calls.len() as u64;
+        if !queue.is_lane_open {
+            let lane = queue.open_lane();
+            drop(queue);
+            self.start(lane, None);
+        }
+        Joined::Queued(reply, number)
     }
 
-    fn has_spare_connection(&self) -> bool {
-        self.pool.num_idle() > 0 || self.pool.size() < self.pool.options().get_max_connections()
+    /// Does nothing, and says so, if the call with this number has left the queue.
+    fn replace_lane_ahead_of(self: &Arc<Self>, number: u64) -> bool {
+        let mut queue = self.queue();
+        if queue.served >= number {
+            return false;
+        }
+        let lane = queue.open_lane();
+        // Taken now, or each call in it would go on to replace the lane again.
+        let overdue = queue.next_for(lane);
+        drop(queue);
+        self.start(lane, overdue);
+        true
     }
 
-    async fn serve(&self, held: &mut Option<Held<Postgres>>, batch: Vec<Queued<B>>) {
+    fn start(self: &Arc<Self>, lane: u64, first: Option<Vec<Queued<B>>>) {
+        let coalescer = Arc::clone(self);
+        tokio::spawn(async move {
+            match first {
+                Some(batch) => coalescer.serve(batch).await,
+                // Calls come in bursts, as another batch is answered. This lets the rest join.
+                None => tokio::task::yield_now().await,
+            }
+            loop {
+                let Some(batch) = coalescer.queue().next_for(lane) else { return };
+                coalescer.serve(batch).await;
+            }
+        });
+    }
+
+    async fn serve(&self, batch: Vec<Queued<B>>) {
         let (calls, mut senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         // The callers' own timeouts bound the statement: it is dropped when the last has left.
         let deserted = async {
@@ -161,7 +183,7 @@ impl<B: Batch> Coalescer<B> {
                 sender.closed().await;
             }
         };
-        let answers = match select(pin!(self.run(held, &calls)), pin!(deserted)).await {
+        let answers = match select(pin!(self.run(&calls)), pin!(deserted)).await {
             Either::Left((answers, _)) => answers,
             Either::Right(_) => return,
         };
@@ -178,21 +200,10 @@ impl<B: Batch> Coalescer<B> {
 
     /// Only a lost connection is everyone's failure. After any other error each call goes alone,
     /// and the one that caused it finds out.
-    ///
-    /// `kept` gives and gets back the connection, unless the statement fails or is dropped.
-    async fn run(
-        &self,
-        kept: &mut Option<Held<Postgres>>,
-        calls: &[B::Call],
-    ) -> Result<Vec<Option<B::Answer>>, SqlError> {
-        let mut held = match kept.take() {
-            Some(held) => held,
-            None => Held::acquire(&self.pool).await?,
-        };
+    async fn run(&self, calls: &[B::Call]) -> Result<Vec<Option<B::Answer>>, SqlError> {
+        let mut held = self.connections.for_call().await?;
         let answers = self.batch.run(held.start(), calls).await;
-        let answers = held.finish(answers);
-        *kept = answers.is_ok().then_some(held);
-        match answers {
+        match held.finish(answers) {
             Err(error) if error.fault() != Fault::Transient => {
                 Ok(calls.iter().map(|_| None).collect())
             }
@@ -205,15 +216,19 @@ impl<B: Batch> Coalescer<B> {
     }
 }
 
-/// The lane, while a lone call holds it.
-struct InPlace<'a, B: Batch> {
-    coalescer: &'a Arc<Coalescer<B>>,
-    lane: u64,
+enum Joined<'a, B: Batch> {
+    Alone(B::Call, Alone<'a, B>),
+    /// Where the answer will arrive, and how many calls will have been served once this one is.
+    Queued(oneshot::Receiver<Reply<B>>, u64),
+    Refused,
 }
 
-impl<B: Batch> Drop for InPlace<'_, B> {
+/// Sends other calls to the queue while a lone one is out. They never wait for it.
+struct Alone<'a, B: Batch>(&'a Coalescer<B>);
+
+impl<B: Batch> Drop for Alone<'_, B> {
     fn drop(&mut self) {
-        self.coalescer.pass_on(self.lane);
+        self.0.queue().is_lone_call_out = false;
     }
 }
 

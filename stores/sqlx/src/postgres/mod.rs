@@ -4,6 +4,7 @@ mod check;
 mod coalesce;
 mod shortcuts;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use idempotency::store::{Claim, Finding, Holder, State, StoredResult, millis};
@@ -11,10 +12,11 @@ use idempotency_relational::{
     Dialect, Fault, Isolation, Placeholders, Reserved, SqlError, Statements,
 };
 use sqlx::error::DatabaseError;
-use sqlx::{PgConnection, PgPool, Postgres};
+use sqlx::{PgConnection, Postgres};
 
 use self::shortcuts::Shortcuts;
 use crate::backend::{Backend, statement};
+use crate::connections::Connections;
 
 statement!(Postgres, std::convert::identity);
 
@@ -48,7 +50,10 @@ impl Backend for Postgres {
         }
     }
 
-    async fn check(connection: &mut PgConnection, sql: &Statements) -> sqlx::Result<Vec<Finding>> {
+    async fn check(
+        connection: &mut PgConnection,
+        sql: &Statements,
+    ) -> Result<Vec<Finding>, SqlError> {
         check::run(connection, sql).await
     }
 
@@ -72,8 +77,8 @@ impl Backend for Postgres {
         Ok(())
     }
 
-    fn shortcuts(pool: &PgPool, sql: &Statements) -> Shortcuts {
-        Shortcuts::new(pool, sql)
+    fn shortcuts(connections: &Arc<Connections<Self>>, sql: &Statements) -> Shortcuts {
+        Shortcuts::new(connections, sql)
     }
 
     async fn reserve(

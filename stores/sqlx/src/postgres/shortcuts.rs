@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use idempotency::store::{Claim, Holder, State, StoredResult, millis};
 use idempotency_relational::{Reserved, Row, Sighting, SqlError, Statements, fingerprint_column};
-use sqlx::{AssertSqlSafe, PgConnection, PgPool, Postgres};
+use sqlx::{AssertSqlSafe, PgConnection, Postgres};
 
 use super::coalesce::{Batch, Coalescer};
+use crate::connections::Connections;
 use crate::driver::{SqlxRow, wrap};
 use crate::error::classify;
 
@@ -22,15 +23,15 @@ pub struct Shortcuts {
 }
 
 impl Shortcuts {
-    pub(super) fn new(pool: &PgPool, sql: &Statements) -> Self {
+    pub(super) fn new(connections: &Arc<Connections<Postgres>>, sql: &Statements) -> Self {
         let text = |name| Arc::clone(sql.section(name).text());
         Self {
             reserve: Coalescer::new(
-                pool.clone(),
+                Arc::clone(connections),
                 Reserve { one: text("reserve_one"), many: text("reserve") },
             ),
             advance: Coalescer::new(
-                pool.clone(),
+                Arc::clone(connections),
                 Advance { one: text("advance_one"), many: text("advance") },
             ),
         }

@@ -1,8 +1,8 @@
 use idempotency::store::{Finding, Severity};
-use idempotency_relational::Statements;
+use idempotency_relational::{Rule, SqlError, Statements};
 use sqlx::{AssertSqlSafe, Sqlite, SqliteConnection};
 
-use crate::check::{PRIMARY_KEY, Rule};
+use crate::error::classify;
 
 const ON_DISK: Rule = Rule {
     check: "persistence",
@@ -28,9 +28,9 @@ const SYNCHRONOUS: Rule = Rule {
 pub(super) async fn run(
     connection: &mut SqliteConnection,
     sql: &Statements,
-) -> sqlx::Result<Vec<Finding>> {
+) -> Result<Vec<Finding>, SqlError> {
     let rules = [
-        (PRIMARY_KEY, sql.section("has_primary_key").text().clone()),
+        (Rule::PRIMARY_KEY, sql.section("has_primary_key").text().clone()),
         (ON_DISK, "SELECT journal_mode NOT IN ('off', 'memory') FROM pragma_journal_mode".into()),
         (WAL, "SELECT journal_mode IN ('wal', 'off', 'memory') FROM pragma_journal_mode".into()),
         (SYNCHRONOUS, "SELECT synchronous >= 2 FROM pragma_synchronous".into()),
@@ -38,7 +38,7 @@ pub(super) async fn run(
     let mut findings = Vec::new();
     for (rule, question) in rules {
         let holds = sqlx::query_scalar(AssertSqlSafe(question)).fetch_one(&mut *connection).await;
-        findings.extend(rule.judge::<Sqlite>(holds)?);
+        findings.extend(rule.judge(holds.map_err(classify::<Sqlite>))?);
     }
     Ok(findings)
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use idempotency::store::Finding;
-use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, Statements};
+use idempotency_relational::{Dialect, Fault, Isolation, Placeholders, SqlError, Statements};
 use sqlx::error::DatabaseError;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Executor, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{Executor, Sqlite, SqliteConnection};
 
 use crate::backend::{Backend, statement};
+use crate::connections::Connections;
 
 /// Under the default store timeout, so that a duplicate of a long transaction in another process
 /// is told `InProgress` and not that the store failed.
@@ -69,7 +70,7 @@ impl Backend for Sqlite {
     async fn check(
         connection: &mut SqliteConnection,
         sql: &Statements,
-    ) -> sqlx::Result<Vec<Finding>> {
+    ) -> Result<Vec<Finding>, SqlError> {
         check::run(connection, sql).await
     }
 
@@ -91,5 +92,5 @@ impl Backend for Sqlite {
         connection.execute("RELEASE SAVEPOINT idempotency").await.map(|_| true)
     }
 
-    fn shortcuts(_: &SqlitePool, _: &Statements) {}
+    fn shortcuts(_: &Arc<Connections<Self>>, _: &Statements) {}
 }

@@ -1,6 +1,6 @@
 //! The dangers of sharing one PostgreSQL statement between callers.
 //!
-//! On one thread, calls that are joined all queue behind the first, so they form one batch.
+//! On one thread, the first of several joined calls goes alone, and the rest form one batch.
 
 mod on_postgres {
     use std::time::Duration;
@@ -127,16 +127,48 @@ mod on_postgres {
 
     #[tokio::test]
     #[ignore = "needs PostgreSQL: run tests/run"]
-    async fn a_stuck_statement_holds_up_only_its_own_call() {
+    async fn a_stuck_statement_holds_up_only_its_own_calls() {
         let store: PostgresStore = empty_store("POSTGRES").await;
-        let never_polled_again = claim("stuck");
-        let mut stuck = store.claim(&never_polled_again);
-        take_idle_connections(&store);
-        assert!((&mut stuck).now_or_never().is_none());
+        store
+            .sql(
+                "CREATE FUNCTION stick() RETURNS trigger LANGUAGE plpgsql
+                 AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END $$;
+                 CREATE TRIGGER stick BEFORE INSERT ON idempotency_records FOR EACH ROW
+                 WHEN (NEW.request_key LIKE 'stuck%') EXECUTE FUNCTION stick()",
+            )
+            .await;
+        let mut glue = store.pool().begin().await.unwrap();
+        sqlx::raw_sql("SELECT pg_advisory_xact_lock(1)").execute(&mut *glue).await.unwrap();
+        let waiting = "SELECT count(*) FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event = 'advisory'";
 
-        let answers = timeout(STUCK, claim_all(&store, &claims(0..10))).await.unwrap();
+        // One goes alone and two share a lane.
+        let stuck = claims(["stuck 1", "stuck 2", "stuck 3"]);
+        let others = async {
+            while store.number(waiting).await < 2 {}
+            let answers = claim_all(&store, &claims(0..10)).await;
+            glue.commit().await.unwrap();
+            answers
+        };
+        let both = async { tokio::join!(claim_all(&store, &stuck), others) };
+        let (stuck, others) = timeout(STUCK, both).await.unwrap();
 
-        assert_eq!(acquired(&answers), 10);
+        assert_eq!((acquired(&stuck), acquired(&others)), (3, 10));
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn after_a_crowd_the_first_call_of_a_burst_goes_with_the_rest() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+
+        for keys in [0..10, 10..30] {
+            claim_all(&store, &claims(keys)).await;
+        }
+
+        let sizes = "SELECT array_agg(n ORDER BY n) FROM (
+            SELECT count(*) AS n FROM idempotency_records GROUP BY xmin::text) AS commits";
+        let sizes: Vec<i64> = sqlx::query_scalar(sizes).fetch_one(store.pool()).await.unwrap();
+        assert_eq!(sizes, [1, 9, 20]);
     }
 
     #[tokio::test]
@@ -175,14 +207,13 @@ mod on_postgres {
         take_idle_connections(&store);
         assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
 
-        // Nothing ahead of it is polled again, and the queue is served in order.
-        let last = calls.pop().unwrap();
-        let beyond: Vec<_> = calls.drain(4097..).collect();
-        drop(beyond);
-        assert_eq!(acquired(&[timeout(STUCK, last).await.unwrap().unwrap()]), 1);
-        assert_eq!(store.get(claims[4096].key.id()).await.unwrap(), None);
+        assert_eq!(acquired(&try_join_all(calls).await.unwrap()), 4200);
 
-        assert_eq!(acquired(&try_join_all(calls).await.unwrap()), 4097);
+        // One went first, and 4,096 queued.
+        let alone = "SELECT count(*) FROM (
+            SELECT min(request_key::int) AS n FROM idempotency_records
+            GROUP BY xmin::text HAVING count(*) = 1) AS commits WHERE n > 4096";
+        assert_eq!(store.number(alone).await, 103);
     }
 
     #[tokio::test]

@@ -149,13 +149,13 @@ pub(crate) async fn survives_an_outage<DB: Database>(server: &crate::support::Se
         Idempotency::builder(store).store_timeout(Duration::from_millis(300)).build().unwrap();
     assert_eq!(send(&patient, "before").await.unwrap(), Origin::Fresh);
 
-    server.order(&["crash"]);
+    server.servers(&["crash"]);
     let during = hasty.run(operation("during"), async |_| panic!("it must not run"));
     // Far over the store timeout, and far under the 30 seconds for which the pool would wait.
     let during = tokio::time::timeout(Duration::from_secs(10), during).await.unwrap();
     assert!(matches!(during, Err(IdempotencyError::Store { .. })), "{during:?}");
 
-    server.order(&["restart"]);
+    server.servers(&["restart"]);
     assert_eq!(send(&patient, "before").await.unwrap(), Origin::Replayed);
     assert_eq!(send(&patient, "during").await.unwrap(), Origin::Fresh);
 }

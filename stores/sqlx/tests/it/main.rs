@@ -3,9 +3,13 @@
 mod coalescing;
 mod conformance;
 mod connecting;
+mod connections;
 mod load;
 mod migrations;
 mod mysql;
 mod postgres;
+#[allow(dead_code, unreachable_pub, reason = "other crates use the rest")]
+#[path = "../../../../tests/src/server.rs"]
+mod server;
 mod sqlite;
 mod support;

@@ -6,7 +6,7 @@ use idempotency_sqlx::{Database, SqlxStore, Table};
 use sqlx::migrate::{Migrate, Migration, MigrationType, Migrator};
 use sqlx::{Pool, SqlStr};
 
-use crate::support::{Sql, empty_database, empty_store, engine, on_every_database, send};
+use crate::support::{Sql, empty_database, empty_store, engine, on_every_database, send, unique};
 
 on_every_database!(
     sixteen_pools_migrate_an_empty_database_at_once,
@@ -14,6 +14,7 @@ on_every_database!(
     the_exported_schema_is_all_that_a_store_needs,
     a_missing_schema_is_an_error_that_names_the_fix,
     a_newer_schema_is_refused,
+    columns_that_a_later_release_adds_do_not_stop_this_one,
     a_dropped_table_is_reported_at_start_up_and_not_made_again,
     a_record_in_an_unknown_state_never_runs,
 );
@@ -102,6 +103,28 @@ where
     for refused in [SqlxStore::<DB>::connect(&url).await, SqlxStore::<DB>::open(&url).await] {
         let error = refused.unwrap_err().to_string();
         assert!(error.contains("version 99") && error.contains("upgrade"), "{error}");
+    }
+}
+
+async fn columns_that_a_later_release_adds_do_not_stop_this_one<DB: Database>(server: &str)
+where
+    SqlxStore<DB>: Sql,
+{
+    let url = empty_database(server).await;
+    let store = SqlxStore::<DB>::connect(&url).await.unwrap();
+    assert_eq!(send(&engine(store.clone()), "before").await.unwrap(), Origin::Fresh);
+    store
+        .sql(
+            "ALTER TABLE idempotency_records ADD COLUMN note INTEGER;
+             ALTER TABLE idempotency_records_migrations ADD COLUMN revision INTEGER;
+             UPDATE idempotency_records_migrations SET revision = 2",
+        )
+        .await;
+
+    let restarted = SqlxStore::<DB>::connect(&url).await.unwrap();
+    for running in [store, restarted].map(engine) {
+        assert_eq!(send(&running, "before").await.unwrap(), Origin::Replayed);
+        assert_eq!(send(&running, unique("after")).await.unwrap(), Origin::Fresh);
     }
 }
 

@@ -160,7 +160,7 @@ mod on_postgres {
         store.sql("ALTER TABLE idempotency_records SET UNLOGGED").await;
         store.sql("ALTER SYSTEM SET synchronous_commit = off").await;
         store.sql("ALTER SYSTEM SET fsync = off").await;
-        server.order(&["restart"]);
+        server.servers(&["restart"]);
 
         let store = PostgresStore::connect(&server.url()).await.unwrap();
         assert_eq!(

@@ -1,11 +1,11 @@
-use std::process::Command;
 use std::time::Duration;
 
 use idempotency::store::{Claim, Finding, Severity, Store};
 use idempotency::{Fingerprint, Idempotency, IdempotencyError, Operation, Origin, RecordKey};
 use idempotency_sqlx::{Database, MySqlStore, PostgresStore, SqliteStore, SqlxStore};
 use sqlx::AssertSqlSafe;
-use tempfile::TempDir;
+
+pub(crate) use crate::server::Server;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
@@ -122,31 +122,4 @@ pub(crate) async fn send(
 pub(crate) async fn findings(store: &impl Store) -> Vec<(&'static str, Severity)> {
     let named = |finding: Finding| (finding.check, finding.severity);
     store.check().await.unwrap().into_iter().map(named).collect()
-}
-
-/// A server that belongs to one test, and ends with it.
-pub(crate) struct Server(TempDir);
-
-impl Server {
-    pub(crate) fn start(kind: &str) -> Self {
-        let server = Self(tempfile::tempdir().unwrap());
-        server.order(&["start", kind]);
-        server
-    }
-
-    pub(crate) fn url(&self) -> String {
-        std::fs::read_to_string(self.0.path().join("url")).unwrap().trim().to_owned()
-    }
-
-    pub(crate) fn order(&self, words: &[&str]) {
-        let servers = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/servers");
-        let output = Command::new(servers).args(words).arg(self.0.path()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.order(&["crash"]);
-    }
 }

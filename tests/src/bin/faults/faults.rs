@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use fastrand::Rng;
-use idempotency_tests::{Mishap, Proxy, Server};
+use idempotency_tests::{Mishap, Node, Proxy, Server};
 use tokio::sync::Mutex;
 
 use crate::crew::Worker;
@@ -58,7 +58,13 @@ impl Fault {
                 return worker.pause(MAX_RUN_TIME + 2 * LEASE).await;
             }
             Self::Pause => return worker.pause(LEASE.mul_f32(2.0 + rng.f32())).await,
-            Self::Crash => return remote().server.lock().await.crash_and_restart().await,
+            Self::Crash => {
+                let server = remote().server.lock().await;
+                let node = Node::clone(&server);
+                let crash = move || ["crash", "restart"].map(|order| node.servers(&[order]));
+                tokio::task::spawn_blocking(crash).await.expect("the server restarts");
+                return;
+            }
             Self::Drop => [Mishap::LoseReply, Mishap::LoseRequest],
             Self::Delay => [Mishap::DelayReply(delay), Mishap::Stray(delay)],
         };

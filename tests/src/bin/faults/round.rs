@@ -39,10 +39,10 @@ pub(crate) async fn play(options: &Options) -> History {
     let (url, remote) = match options.store {
         Kind::Sqlite => (format!("sqlite://{}/faults.db", folder.path().display()), None),
         kind => {
-            let server = Server::start(&kind.name()).await;
+            let server = Server::start(&kind.name());
             let url = match kind {
-                Kind::Postgres => with_quick_password(server.url()).await,
-                _ => server.url().to_owned(),
+                Kind::Postgres => with_quick_password(&server.url()).await,
+                _ => server.url(),
             };
             let proxy = Proxy::start(&url).await;
             let commit = if kind == Kind::Redis { "EVALSHA" } else { "COMMIT" };

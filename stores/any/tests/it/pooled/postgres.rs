@@ -3,8 +3,10 @@
 use deadpool::managed::{self, Metrics, RecycleResult};
 use idempotency::BoxError;
 use idempotency::store::StoreError;
-use idempotency_relational::pooled::{Backend, Ending, Mode, Rule, ServerUrl, recycle};
-use idempotency_relational::{Dialect, Fault, Isolation, Param, Placeholders, Row, Sql, SqlError};
+use idempotency_relational::pooled::{Backend, Ending, Mode, ServerUrl, recycle};
+use idempotency_relational::{
+    Dialect, Fault, Isolation, Param, Placeholders, Row, Rule, Sql, SqlError,
+};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
 use sqlx::query::Query;
@@ -38,7 +40,7 @@ impl Backend for Manager {
         &[include_str!("../../../../sqlx/sql/postgres/1_records.sql")],
         Placeholders::Numbered("$"),
     );
-    const RULES: &[Rule] = &[Rule::new("primary_key", "There is none.", "Add one.")];
+    const RULES: &[Rule] = &[Rule::PRIMARY_KEY];
     const SCHEMES: &[&str] = &["postgres", "postgresql"];
 
     fn from_url(url: &mut ServerUrl) -> Result<Self, StoreError> {

@@ -1,4 +1,9 @@
+mod node;
+#[allow(dead_code, unreachable_pub, reason = "other crates use the rest")]
+#[path = "../../../../../tests/src/proxy.rs"]
 mod proxy;
+#[allow(dead_code, unreachable_pub, reason = "other crates use the rest")]
+#[path = "../../../../../tests/src/server.rs"]
 mod server;
 mod shop;
 
@@ -9,7 +14,7 @@ use idempotency::store::{Answer, Claim, Owner, Query, StoredResult};
 use idempotency::{Fingerprint, RecordId, RecordKey, Store};
 use idempotency_redis::RedisStore;
 
-pub(crate) use self::proxy::Proxy;
+pub(crate) use self::proxy::{Mishap, Proxy};
 pub(crate) use self::server::{Node, Server};
 pub(crate) use self::shop::Shop;
 
