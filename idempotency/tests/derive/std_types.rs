@@ -117,7 +117,7 @@ fn times_are_seconds_rounded_down_and_nanoseconds() {
     let span = Duration::from_millis(1250);
     assert_eq!([shown(&span), shown(&(UNIX_EPOCH + span))], ["[1, 250000000]"; 2]);
     assert_eq!(shown(&(UNIX_EPOCH - span)), "[-2, 750000000]");
-    assert_eq!(shown(&(UNIX_EPOCH - Duration::from_secs(1))), "[-1, 0]");
+    assert_eq!(shown(&(UNIX_EPOCH - Duration::from_secs(3))), "[-3, 0]");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::routing::{any, post};
 use http::StatusCode;
 use idempotency::http::{IdempotencyKey, ProblemKind, Problems};
-use idempotency::store::State;
+use idempotency::store::{ResultKind, State};
 use idempotency::{Context, Handler, IdempotencyError, IdempotentRequest, Mediator};
 
 use crate::support::{App, ask, engine, layer};
@@ -53,6 +53,7 @@ async fn the_context_is_there_with_or_without_a_key_but_not_on_an_unguarded_meth
     ask().to(&router).await.assert_fresh("1");
     ask().keyless().to(&router).await.assert_fresh("1");
     ask().method("GET").to(&router).await.assert_problem(500, "unguarded");
+    ask().key("other").uri("/maybe").to(&router).await.assert_fresh("true");
     ask().method("GET").uri("/maybe").to(&router).await.assert_fresh("false");
 }
 
@@ -95,5 +96,24 @@ async fn a_handlers_idempotency_error_is_never_stored_and_passes_its_doubt_on() 
         let app = App::new(|layer| layer.store_statuses(|_| true), |_| async { error });
         assert_eq!(app.send(ask()).await.status, 409);
         assert_eq!(app.only_record().await.state(), state);
+    }
+}
+
+#[test]
+fn a_key_reads_as_its_text_without_quotes() {
+    let key: IdempotencyKey = "\"order 7\"".parse().unwrap();
+    assert_eq!([key.as_str(), key.as_ref()], ["order 7"; 2]);
+}
+
+#[tokio::test]
+async fn a_stored_400_is_a_final_error_and_a_change_of_protocol_is_never_stored() {
+    for (status, kind) in
+        [(399, Some(ResultKind::Output)), (400, Some(ResultKind::FinalError)), (101, None)]
+    {
+        let status = StatusCode::from_u16(status).unwrap();
+        let app = App::new(|layer| layer.store_statuses(|_| true), move |_| async move { status });
+        assert_eq!(app.send(ask()).await.status, status);
+        let result = app.only_record().await.entry.result;
+        assert_eq!(result.map(|result| result.parts().unwrap().kind), kind);
     }
 }

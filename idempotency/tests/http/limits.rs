@@ -61,6 +61,8 @@ async fn a_request_body_may_be_one_mebibyte_and_no_more() {
 #[tokio::test]
 async fn a_declared_or_endless_excess_is_refused_without_waiting_for_its_end() {
     let app = App::counting(|layer| layer.max_request_body(10));
+    let exact = ask().key("exact").header("content-length", "10").body("0123456789");
+    app.send(exact).await.assert_fresh("run 1");
     let declared = ask().header("content-length", "11").body(silence());
     app.send(declared).await.assert_problem(413, "body_too_large");
     app.send(ask().body(chunks(repeat("x")))).await.assert_problem(413, "body_too_large");
@@ -153,4 +155,16 @@ async fn a_response_of_endless_empty_chunks_still_meets_the_deadline() {
     );
     assert_eq!(ask().start(&app.router).await.status(), 200);
     app.send(ask()).await.assert_problem(410, "result_unavailable");
+}
+
+#[tokio::test]
+async fn a_response_that_was_read_in_part_still_knows_its_size_and_its_end() {
+    let app = App::new(
+        |layer| layer.policy(Policy::new().max_result_size(4)),
+        async |_| chunks(["abc", "defgh"]),
+    );
+    assert_eq!(http_body::Body::size_hint(ask().start(&app.router).await.body()).lower(), 8);
+
+    let empty = idempotency::http::Body::<Body>::default();
+    assert!(http_body::Body::is_end_stream(&empty));
 }

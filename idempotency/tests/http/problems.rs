@@ -5,7 +5,7 @@ use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::post;
 use http::{Response, StatusCode};
-use idempotency::http::{ProblemKind, Problems};
+use idempotency::http::{Problem, ProblemKind, Problems};
 use idempotency::telemetry::{Event, Observer};
 use idempotency::{Idempotency, IdempotencyError as Error, MemoryStore};
 
@@ -27,6 +27,10 @@ async fn every_error_has_a_status_and_keeps_its_code() {
         (Error::scope_clash("secret", "secret::A", "secret::B"), 500, None),
         (Error::unguarded(), 500, None),
     ] {
+        let problem = Problem::from(&error);
+        let advice = problem.retry_after().map(|wait| wait.as_secs().to_string());
+        assert_eq!((problem.status().as_u16(), advice.as_deref()), (status, retry_after));
+
         let reply = Reply::of(error.clone().into_response()).await;
         reply.assert_problem(status, error.code());
         assert_eq!(reply.headers.get("retry-after").map(|v| v.to_str().unwrap()), retry_after);
@@ -64,6 +68,19 @@ async fn a_custom_rendering_keeps_the_status_retry_after_and_the_handlers_header
     assert_eq!(reply.headers["retry-after"], "4");
     assert_eq!(reply.headers["x-request-id"], "7");
     assert!(!reply.headers.contains_key("content-type"));
+}
+
+#[tokio::test]
+async fn a_problem_that_a_handler_styled_itself_is_left_alone() {
+    let style = |status| Problems::new().status(ProblemKind::InProgress, status);
+    let app = App::new(
+        |layer| layer.problems(style(StatusCode::LOCKED)),
+        move |_| async move {
+            let problem = Error::in_progress(Duration::ZERO);
+            style(StatusCode::TOO_EARLY).respond(problem).map(axum::body::Body::from)
+        },
+    );
+    app.send(ask()).await.assert_problem(425, "in_progress");
 }
 
 #[derive(Default)]

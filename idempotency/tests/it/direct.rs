@@ -202,3 +202,12 @@ async fn fingerprints_of_the_callers_own_version_can_mismatch() {
     send(1).await.unwrap();
     assert_eq!(send(2).await.unwrap_err().code(), "fingerprint_mismatch");
 }
+
+#[tokio::test(start_paused = true)]
+async fn abandoning_a_lease_that_was_taken_over_says_so() {
+    let app = App::new();
+    let stale = acquire(&app, "a").await;
+    sleep(LEASE).await;
+    assert_eq!(app.send(charge("a")).await, Ok(1));
+    assert_eq!(stale.abandon().await.unwrap_err().code(), "lease_lost");
+}

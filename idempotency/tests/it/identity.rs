@@ -193,3 +193,31 @@ async fn a_request_without_its_optional_key_is_unguarded_in_every_way() {
     timeout(secs(1), mediator.send(command::<Refunds>(None))).await.unwrap_err();
     assert_eq!((tasks_alive(), store.len()), (0, 0));
 }
+
+/// Names its record in the scope that it holds, whatever its own.
+struct Stray(&'static str);
+
+impl idempotency::Request for Stray {
+    type Output = ();
+    type Error = IdempotencyError;
+    type Kind = idempotency::Guarded;
+}
+
+impl IdempotentRequest for Stray {
+    const SCOPE: &'static str = "refunds";
+
+    fn record_key(&self) -> Result<Option<RecordKey>, IdempotencyError> {
+        RecordKey::new(self.0, 1).map(Some)
+    }
+
+    fn fingerprint(&self) -> Result<idempotency::Fingerprint, IdempotencyError> {
+        idempotency::Fingerprint::of(&())
+    }
+}
+
+#[test]
+fn a_hand_written_key_must_be_in_its_requests_own_scope() {
+    let refusal = |scope| idempotency::Operation::of(&Stray(scope)).err().map(|error| error.code());
+    assert_eq!(refusal("refunds"), None);
+    assert_eq!(["payouts", "refund", "refunds.v2"].map(refusal), [Some("invalid_key"); 3]);
+}

@@ -8,6 +8,7 @@ mod endings;
 mod errors;
 mod identity;
 mod leases;
+mod lending;
 mod mediator;
 mod memory_store;
 mod nested;

@@ -220,3 +220,39 @@ async fn a_child_that_its_parent_stops_waiting_for_runs_on_and_leaves_it_in_doub
     app.engine.drain().await;
     assert_eq!(app.state("pay").await, Some(State::Completed));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_passes_on_that_a_retry_could_cure_its_error_only_if_it_failed() {
+    for (child_fails, state) in [(true, State::Released), (false, State::Completed)] {
+        let app = App::new();
+        app.start(charge("busy").that([Sleeps(secs(9))])).await;
+        let child = Mediator::new(Relay { bank: app.mediator(), child_fails }, app.engine.clone());
+        let parent = async |mut cx| {
+            let _ = child.send_with(Forward { id: 1 }, &mut cx).await;
+            Err(Error::Declined(1))
+        };
+        let operation = idempotency::Operation::of(&charge("parent")).unwrap();
+        assert_eq!(app.engine.run(operation, parent).await, Err(Error::Declined(1)));
+        assert_eq!(app.state("parent").await, Some(state));
+    }
+}
+
+#[derive(IdempotentRequest)]
+#[idempotency(scope = "forward", error = Error)]
+struct Forward {
+    #[idempotency(key)]
+    id: u32,
+}
+
+/// Sends a charge that is still in progress.
+struct Relay {
+    bank: Mediator<crate::support::Bank>,
+    child_fails: bool,
+}
+
+impl Handler<Forward> for Relay {
+    async fn handle(&self, _: Forward, cx: &mut Context) -> Result<(), Error> {
+        let busy = self.bank.send_with(charge("busy"), cx).await.unwrap_err();
+        if self.child_fails { Err(busy) } else { Ok(()) }
+    }
+}

@@ -32,7 +32,11 @@ fn nonsense_is_refused_at_build_by_the_settings_name() {
     for (name, set) in DURATIONS {
         let refused = |value| set(builder(), value).build().err().map(|error| error.setting());
         assert_eq!(refused(Duration::ZERO), (name != "wait").then_some(name));
-        assert_eq!(refused(Duration::MAX), Some(name));
+        let century = secs(36_525 * 24 * 3600);
+        assert_eq!(
+            [century, century + ms(1), Duration::MAX].map(refused),
+            [None, Some(name), Some(name)]
+        );
     }
     let error = builder().max_result_size(0).build().unwrap_err();
     assert_eq!(error.to_string(), "`max_result_size` must be more than zero");
@@ -92,4 +96,20 @@ async fn a_request_type_overrides_the_engines_settings() {
     assert_eq!(send().await, (unknown(), secs(10)));
     app.store.always(Call::Claim, Fault::Hangs);
     assert_eq!(send().await, (Error::Refused("store"), ms(500)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pauses_between_resends_double_up_to_a_quarter_of_a_second() {
+    let (app, (note, times)) = (App::new(), std::sync::mpsc::channel());
+    app.store.plan(move |call| {
+        (call == Call::Claim && note.send(Instant::now()).is_ok()).then_some(Fault::Down)
+    });
+    assert_eq!(app.send(charge("a")).await, Err(Error::Refused("store")));
+
+    let times: Vec<_> = times.try_iter().collect();
+    assert!(times.len() > 20);
+    let longest = [10, 20, 40, 80, 160].into_iter().chain(std::iter::repeat(250)).map(ms);
+    for ([before, after], longest) in times.array_windows().zip(longest) {
+        assert!((longest / 2..=longest + ms(1)).contains(&(*after - *before)), "{times:?}");
+    }
 }

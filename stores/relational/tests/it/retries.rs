@@ -1,0 +1,61 @@
+//! A store repeats its own lost races and deadlocks, within a bound, and nothing else.
+
+use idempotency::Store;
+use idempotency::store::{Answer, Fenced, Import, Settlement, State};
+use idempotency_relational::Fault;
+use tokio::time::Instant;
+
+use crate::script::Reply::{Done, Fails, Found, Nothing};
+use crate::script::{Cells, HOUR, claim, store};
+
+#[tokio::test(start_paused = true)]
+async fn a_deadlock_is_tried_again_for_about_half_a_second_and_no_other_error_is() {
+    for (fault, times, statements, millis) in [
+        (Fault::Conflict, 2, 3, 1..=2),
+        (Fault::Conflict, usize::MAX, 11, 255..=520),
+        (Fault::Transient, usize::MAX, 1, 0..=0),
+    ] {
+        let store = store(move |_, before| if before < times { Fails(fault) } else { Nothing });
+        let start = Instant::now();
+        assert_eq!(store.get(claim().key.id()).await.is_ok(), times < statements);
+        assert_eq!(store.driver().ran().len(), statements);
+        assert!(millis.contains(&start.elapsed().as_millis()), "{:?}", start.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_deadlock_in_its_shortcut_a_transition_goes_alone() {
+    for (fault, answer) in [(Fault::Conflict, Some(Fenced::Applied)), (Fault::Transient, None)] {
+        let store = store(move |name, _| if name == "transition" { Done } else { Fails(fault) });
+        assert_eq!(store.release(&claim().holder()).await.ok(), answer);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_or_an_import_that_keeps_losing_its_insert_gives_up() {
+    let claim = claim();
+    let import = Import::new(claim.key.clone(), claim.fingerprint, HOUR, None);
+    for (losses, wins) in [(5, true), (6, false)] {
+        let script = move |name: &str, before| match name {
+            "insert" if before < losses => Fails(Fault::Duplicate),
+            "insert" => Done,
+            _ => Nothing,
+        };
+        assert_eq!(store(script).claim(&claim).await.unwrap() != Answer::Locked, wins);
+        let put = store(script).put(&import).await.map_err(|error| error.is_transient());
+        assert_eq!(put, if wins { Ok(Fenced::Applied) } else { Err(true) });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ruling_waits_out_a_short_lock_and_is_refused_after_a_long_one() {
+    for (locked_for, answer) in [(5, Fenced::Applied), (6, Fenced::Refused)] {
+        let store = store(move |name, before| match name {
+            "get" | "read" => Found(Cells::record(State::Abandoned, -1)),
+            "probe" if before < locked_for => Nothing,
+            _ => Done,
+        });
+        let seen = store.get(claim().key.id()).await.unwrap().unwrap();
+        assert_eq!(store.settle(&seen, &Settlement::Release).await.unwrap(), answer);
+    }
+}
