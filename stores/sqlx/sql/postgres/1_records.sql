@@ -2,8 +2,8 @@
 {create_schema}
 
 -- name: records
--- A batch fills a page with claims and then completes them all. Half the page lets those
--- completions stay on it, where they touch no index.
+-- A batch fills a page with claims and then completes them all. The fill factor leaves room for
+-- each row to be rewritten up to 50% larger on the same page, which touches no index.
 CREATE TABLE IF NOT EXISTS {table} (
     created_at  bigint   NOT NULL,
     ends_at     bigint   NOT NULL,
@@ -19,7 +19,7 @@ CREATE TABLE IF NOT EXISTS {table} (
     tenant      text     NOT NULL,
     request_key text     NOT NULL,
     result      bytea
-) WITH (fillfactor = 50)
+) WITH (fillfactor = 40)
 
 -- name: purge_index
 CREATE INDEX IF NOT EXISTS {index} ON {table} (purge_after)

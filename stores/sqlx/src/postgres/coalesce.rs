@@ -23,6 +23,13 @@ const MAX_BATCH: usize = 128;
 /// Calls beyond this go alone, and so wait for a connection like any other query.
 const MAX_QUEUED: usize = 4096;
 
+/// This many queued calls are worth a statement at once, so they replace a lane that is busy.
+const WORTH_A_LANE: usize = 32;
+
+/// With this many lanes at work the queue grows instead. A second keeps the server busy while
+/// the first one's reply is read, and a third measured no faster.
+const MAX_LANES: usize = 2;
+
 /// A call that has queued this long replaces the lane with a new one, so that a statement stuck
 /// on a dead connection holds up only its own calls.
 const PATIENCE: Duration = Duration::from_millis(25);
@@ -59,13 +66,20 @@ struct Queue<B: Batch> {
     /// The number of the newest lane. Earlier ones finish their statement and stop.
     lane: u64,
     is_lane_open: bool,
+    /// How many lanes have not stopped.
+    lanes: usize,
 }
 
 impl<B: Batch> Queue<B> {
     fn open_lane(&mut self) -> u64 {
         self.is_lane_open = true;
+        self.lanes += 1;
         self.lane += 1;
         self.lane
+    }
+
+    fn needs_a_lane(&self) -> bool {
+        !self.is_lane_open || (self.calls.len() == WORTH_A_LANE && self.lanes < MAX_LANES)
     }
 
     /// The next batch for `lane`, which closes if there is none.
@@ -100,6 +114,7 @@ impl<B: Batch> Coalescer<B> {
             was_crowded: false,
             lane: 0,
             is_lane_open: false,
+            lanes: 0,
         };
         Arc::new(Self { connections, batch, queue: Mutex::new(queue) })
     }
@@ -138,7 +153,7 @@ impl<B: Batch> Coalescer<B> {
         let (sender, reply) = oneshot::channel();
         queue.calls.push_back((call, sender));
         let number = queue.served + queue.calls.len() as u64;
-        if !queue.is_lane_open {
+        if queue.needs_a_lane() {
             let lane = queue.open_lane();
             drop(queue);
             self.start(lane, None);
@@ -169,9 +184,10 @@ impl<B: Batch> Coalescer<B> {
                 None => tokio::task::yield_now().await,
             }
             loop {
-                let Some(batch) = coalescer.queue().next_for(lane) else { return };
+                let Some(batch) = coalescer.queue().next_for(lane) else { break };
                 coalescer.serve(batch).await;
             }
+            coalescer.queue().lanes -= 1;
         });
     }
 

@@ -10,6 +10,7 @@ mod on_postgres {
     use idempotency::store::{Answer, Claim, Fenced, ResultKind, Store, StoredResult};
     use idempotency::{Claimed, Origin};
     use idempotency_sqlx::PostgresStore;
+    use tokio::task::coop;
     use tokio::time::timeout;
 
     use crate::support::*;
@@ -22,14 +23,17 @@ mod on_postgres {
     }
 
     async fn claim_all(store: &PostgresStore, claims: &[Claim]) -> Vec<Answer> {
+        spend_budget().await;
         let answers = join_all(claims.iter().map(|claim| store.claim(claim))).await;
         answers.into_iter().map(Result::unwrap).collect()
     }
 
-    /// Until this task yields, a call must connect afresh, so its first poll cannot finish however
+    /// Until this task yields, no call gets a connection, so a first poll cannot finish however
     /// fast the server is.
-    fn take_idle_connections(store: &PostgresStore) {
-        while store.pool().try_acquire().is_some() {}
+    async fn spend_budget() {
+        while coop::has_budget_remaining() {
+            coop::consume_budget().await;
+        }
     }
 
     fn acquired(answers: &[Answer]) -> usize {
@@ -54,6 +58,7 @@ mod on_postgres {
         let complete = async |(claim, result): (&Claim, _)| {
             store.complete(&claim.holder(), Some(result)).await
         };
+        spend_budget().await;
         let done = try_join_all(first.iter().zip(&results).map(complete)).await.unwrap();
         assert_eq!(done, [Fenced::Applied; 25]);
         assert!(store.number(commits).await <= 2);
@@ -115,7 +120,7 @@ mod on_postgres {
         let [ahead, dropped, kept] = ["ahead", "dropped", "kept"].map(claim);
         let (mut first, mut last) = (store.claim(&ahead), store.claim(&kept));
 
-        take_idle_connections(&store);
+        spend_budget().await;
         assert!((&mut first).now_or_never().is_none());
         assert!(store.claim(&dropped).now_or_never().is_none());
         assert!((&mut last).now_or_never().is_none());
@@ -125,10 +130,11 @@ mod on_postgres {
         assert_eq!(store.get(dropped.key.id()).await.unwrap(), None);
     }
 
-    #[tokio::test]
-    #[ignore = "needs PostgreSQL: run tests/run"]
-    async fn a_stuck_statement_holds_up_only_its_own_calls() {
-        let store: PostgresStore = empty_store("POSTGRES").await;
+    /// Runs `meanwhile` while one lone claim and one batch are stuck on the server.
+    async fn behind_stuck_claims<T>(
+        store: &PostgresStore,
+        meanwhile: impl Future<Output = T>,
+    ) -> T {
         store
             .sql(
                 "CREATE FUNCTION stick() RETURNS trigger LANGUAGE plpgsql
@@ -142,18 +148,44 @@ mod on_postgres {
         let waiting = "SELECT count(*) FROM pg_stat_activity
                        WHERE datname = current_database() AND wait_event = 'advisory'";
 
-        // One goes alone and two share a lane.
         let stuck = claims(["stuck 1", "stuck 2", "stuck 3"]);
         let others = async {
             while store.number(waiting).await < 2 {}
-            let answers = claim_all(&store, &claims(0..10)).await;
+            let output = meanwhile.await;
             glue.commit().await.unwrap();
-            answers
+            output
         };
-        let both = async { tokio::join!(claim_all(&store, &stuck), others) };
-        let (stuck, others) = timeout(STUCK, both).await.unwrap();
+        let both = async { tokio::join!(claim_all(store, &stuck), others) };
+        let (stuck, output) = timeout(STUCK, both).await.unwrap();
+        assert_eq!(acquired(&stuck), 3);
+        output
+    }
 
-        assert_eq!((acquired(&stuck), acquired(&others)), (3, 10));
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn a_stuck_statement_holds_up_only_its_own_calls() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+
+        let others = behind_stuck_claims(&store, claim_all(&store, &claims(0..10))).await;
+
+        assert_eq!(acquired(&others), 10);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run tests/run"]
+    async fn a_long_queue_does_not_wait_for_the_statement_in_flight() {
+        let store: PostgresStore = empty_store("POSTGRES").await;
+        let claims = claims(0..32);
+        let mut calls: Vec<_> = claims.iter().map(|claim| store.claim(claim)).collect();
+
+        behind_stuck_claims(&store, async {
+            // They are polled only once here, so none can lose patience.
+            assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
+            while store.number("SELECT count(*) FROM idempotency_records").await < 32 {}
+        })
+        .await;
+
+        assert_eq!(acquired(&try_join_all(calls).await.unwrap()), 32);
     }
 
     #[tokio::test]
@@ -204,7 +236,7 @@ mod on_postgres {
         let store: PostgresStore = empty_store("POSTGRES").await;
         let claims = claims(0..4200);
         let mut calls: Vec<_> = claims.iter().map(|claim| store.claim(claim)).collect();
-        take_idle_connections(&store);
+        spend_budget().await;
         assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
 
         assert_eq!(acquired(&try_join_all(calls).await.unwrap()), 4200);
