@@ -36,7 +36,8 @@ impl Rope {
     pub(super) fn with_capacity(bytes: usize) -> Self {
         let (mut pieces, members) = (Vec::with_capacity(16), Vec::with_capacity(8));
         pieces.push(Piece { start: 0, next: 1 });
-        Self { text: Vec::with_capacity(bytes + 16), pieces, members }
+        // Numbers can make the text longer by half, as `1.5,` becomes `15e-1,`.
+        Self { text: Vec::with_capacity(bytes + bytes / 2 + 16), pieces, members }
     }
 
     pub(super) fn open_object(&self) -> OpenObject {
