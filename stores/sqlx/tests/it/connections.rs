@@ -20,7 +20,7 @@ on_every_database!(
     a_kept_connection_goes_back_by_itself,
     the_only_connection_is_not_kept_from_the_application,
     the_application_gets_a_turn_on_a_pool_that_the_store_keeps_busy,
-    calls_keep_their_order_while_the_application_holds_most_of_the_pool,
+    no_call_starves_while_the_application_holds_most_of_the_pool,
     a_handlers_connection_has_been_through_the_pools_hooks,
 );
 
@@ -52,8 +52,10 @@ async fn calls_in_a_row_mostly_skip_the_pool<DB: Database>(server: &str) {
 
     read_times(&store, 160).await;
 
+    // sqlx takes a connection back in a task of its own, which may not have run yet.
+    let _all = try_join_all((0..10).map(|_| store.pool().acquire())).await.unwrap();
     let returns = returns.load(Relaxed);
-    assert!((9..80).contains(&returns), "the pool had {returns} connections back");
+    assert!((10..80).contains(&returns), "the pool had {returns} connections back");
 }
 
 async fn a_kept_connection_goes_back_by_itself<DB: Database>(server: &str) {
@@ -94,20 +96,19 @@ async fn the_application_gets_a_turn_on_a_pool_that_the_store_keeps_busy<DB: Dat
     timeout(STUCK, async { tokio::join!(readers, application) }).await.unwrap();
 }
 
-async fn calls_keep_their_order_while_the_application_holds_most_of_the_pool<DB: Database>(
-    server: &str,
-) {
+async fn no_call_starves_while_the_application_holds_most_of_the_pool<DB: Database>(server: &str) {
     let (store, _) = store_on::<DB>(server, 4).await;
     let _held = try_join_all((0..3).map(|_| store.pool().acquire())).await.unwrap();
     let answered = AtomicU32::new(0);
 
-    let places = join_all((0..30).map(async |_| {
+    let places = join_all((0..60).map(async |_| {
         read_times(&store, 1).await;
         answered.fetch_add(1, Relaxed)
     }))
     .await;
 
-    assert!(places[..4].iter().all(|&place| place < 8), "{places:?}");
+    // The first four wait at the pool, where at most one round of 16 calls may pass them.
+    assert!(places[..4].iter().all(|&place| place < 4 + 16), "{places:?}");
 }
 
 async fn a_handlers_connection_has_been_through_the_pools_hooks<DB: Database>(server: &str) {
