@@ -18,12 +18,12 @@ pub enum Fault {
     MissingTable,
     /// The login lacks the right to do this.
     Denied,
-    /// A prepared statement is missing or its name is taken, as behind a pooler that tracks none.
-    WrongStatement,
     /// The connection or the server failed, and may be back soon.
     Transient,
-    /// Anything else.
+    /// Anything that no other variant describes.
     Permanent,
+    /// A prepared statement is missing or its name is taken, as behind a pooler that tracks none.
+    WrongStatement,
 }
 
 /// A driver's error, with its meaning.
