@@ -159,8 +159,6 @@ async fn an_outage_runs_nothing_and_settings_that_lose_writes_are_dangers(server
     crate::load::survives_an_outage::<sqlx::MySql>(&server).await;
 
     let store = MySqlStore::connect(&server.url()).await.unwrap();
-    // MyISAM cannot index a virtual column.
-    store.sql("ALTER TABLE idempotency_records DROP COLUMN open_id").await;
     store
         .sql("ALTER TABLE idempotency_records ENGINE = MyISAM; SET GLOBAL innodb_flush_log_at_trx_commit = 2")
         .await;
@@ -209,6 +207,15 @@ async fn a_locked_command_holds_up_no_other_in_its_batch(server: &str) {
     assert!(store.number(statements).await <= 4);
 }
 
+/// MariaDB 10.11 can abort when it purges an index on a virtual column, just after a crash.
+async fn the_indexed_column_of_open_work_is_not_virtual(server: &str) {
+    let store: MySqlStore = empty_store(server).await;
+    let columns = "SELECT count(*) FROM information_schema.columns WHERE table_schema = DATABASE()";
+
+    assert_eq!(store.number(&format!("{columns} AND extra LIKE '%VIRTUAL%'")).await, 0);
+    assert_eq!(store.number(&format!("{columns} AND extra LIKE '%STORED%'")).await, 1);
+}
+
 macro_rules! on {
     ($module:ident $server:literal $needs:literal) => {
         on!($module $server $needs:
@@ -222,6 +229,7 @@ macro_rules! on {
             a_release_that_shares_a_statement_with_a_stale_one_is_applied_once
             a_locked_command_holds_up_no_other_in_its_batch
             an_outage_runs_nothing_and_settings_that_lose_writes_are_dangers
+            the_indexed_column_of_open_work_is_not_virtual
         );
     };
     ($module:ident $server:literal $needs:literal: $($test:ident)*) => {
