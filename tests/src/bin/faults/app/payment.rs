@@ -88,7 +88,8 @@ impl Handler<Payment> for App {
 
 impl App {
     async fn pay(&self, payment: &Payment, cx: &Context) -> Result<SendId, Error> {
-        payment.has_begun.store(true, Relaxed);
+        // A handler that has only asked for its transaction may still be shed.
+        payment.has_begun.store(payment.mode != Mode::Handler, Relaxed);
         // That mode's transaction is open already.
         if payment.mode != Mode::OneCommit {
             work().await;
@@ -101,6 +102,7 @@ impl App {
                 sleep(Duration::from_millis(fastrand::u64(..3))).await;
             }
         }
+        payment.has_begun.store(true, Relaxed);
         Ok(payment.send)
     }
 }

@@ -54,7 +54,7 @@ fn require(holds: bool, otherwise: &'static str) -> Verdict {
 fn check_service(history: &History, key: u32, sends: &[&Sent]) -> Verdict {
     require(!history.stuck.contains(&key), "the key is stuck")?;
     for Sent { reply, is_last_word, .. } in sends {
-        require(*reply != Reply::ShedLate, "a request was shed after its handler had begun")?;
+        require(*reply != Reply::ShedLate, "a request was shed after its work had begun")?;
         if let Reply::Failed(code) = reply {
             require(EXPECTED_ERRORS.contains(&code.as_str()), "an error that no fault explains")?;
         }
