@@ -11,7 +11,6 @@ mod entities;
 mod errors;
 mod history;
 mod identity;
-mod layers;
 mod leases;
 mod lending;
 mod mediator;

@@ -164,7 +164,7 @@ mod with_bb8 {
     impl LentConnection for PooledConnection<'static, AsyncPgConnection> {
         /// The pool closes a broken connection as it comes back.
         fn close(mut self: Box<Self>) {
-            crate::transaction::status(&mut self).set_in_error();
+            crate::session::status(&mut self).set_in_error();
         }
     }
 }

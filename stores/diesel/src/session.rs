@@ -2,7 +2,10 @@
 
 use std::borrow::BorrowMut;
 
-use diesel_async::{AsyncPgConnection, SimpleAsyncConnection};
+use diesel::connection::TransactionManagerStatus;
+use diesel_async::{
+    AnsiTransactionManager, AsyncPgConnection, SimpleAsyncConnection, TransactionManager,
+};
 use idempotency::store::port::async_trait;
 use idempotency_relational::postgres::Batch;
 use idempotency_relational::{
@@ -11,6 +14,10 @@ use idempotency_relational::{
 
 use crate::error::{classify, classify_control};
 use crate::query::{execute, load, one_each};
+
+pub(crate) fn status(connection: &mut AsyncPgConnection) -> &mut TransactionManagerStatus {
+    AnsiTransactionManager::transaction_manager_status_mut(connection)
+}
 
 /// A session on a connection, owned or borrowed.
 pub(crate) struct On<C>(pub(crate) C);

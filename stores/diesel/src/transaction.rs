@@ -4,11 +4,9 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::{Deref, DerefMut};
 
-use diesel::connection::TransactionManagerStatus;
 use diesel::result::Error;
 use diesel_async::{
     AnsiTransactionManager, AsyncConnection, AsyncPgConnection, SimpleAsyncConnection,
-    TransactionManager,
 };
 use idempotency::store::StoreError;
 use idempotency::store::port::async_trait;
@@ -22,7 +20,7 @@ use idempotency_relational::{
 use crate::error::{classify, classify_control, code, has_code};
 use crate::pool::LentConnection;
 use crate::query::{execute, load};
-use crate::session::On;
+use crate::session::{On, status};
 
 /// A handler's transaction, from [`DieselStore::transaction`](crate::DieselStore::transaction).
 ///
@@ -53,10 +51,6 @@ impl fmt::Debug for SharedTransaction {
 }
 
 const UNTIL_DROPPED: &str = "only a drop takes the connection";
-
-pub(crate) fn status(connection: &mut AsyncPgConnection) -> &mut TransactionManagerStatus {
-    AnsiTransactionManager::transaction_manager_status_mut(connection)
-}
 
 /// 1 inside a transaction that Diesel knows of, and one more for each of its savepoints.
 pub(crate) fn depth(connection: &mut AsyncPgConnection) -> u32 {

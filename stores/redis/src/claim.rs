@@ -71,7 +71,7 @@ impl RedisStore {
         self.shared.leaves_copies.store(true, Relaxed);
         let (keys, lifetime) = (self.keys.family(id), first.lifetime.to_string());
         let keys = keys.each_ref().map(Vec::as_slice);
-        FIRST.run(&self.link, &keys, &[&first.value, lifetime.as_bytes()]).await
+        self.link.run(&FIRST, &keys, &[&first.value, lifetime.as_bytes()]).await
     }
 
     /// Reads the record, and writes what [`Claim::decide`] makes of it unless it has changed since.

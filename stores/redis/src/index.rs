@@ -82,7 +82,7 @@ impl RedisStore {
         let wait = (2 * TIME_TO_WRITE).to_string();
         let args = [id.as_bytes(), token, wait.as_bytes()];
         let (hint, now): (_, u64) =
-            ANNOUNCE.run(&self.link, &[&self.keys.index()], &args).await.map_err(classify)?;
+            self.link.run(&ANNOUNCE, &[&self.keys.index()], &args).await.map_err(classify)?;
         Ok((hint, now + TIME_TO_WRITE))
     }
 
@@ -150,6 +150,6 @@ impl RedisStore {
     }
 
     async fn on_index<T: FromRedisValue>(&self, args: &[&[u8]]) -> Result<T, StoreError> {
-        INDEX.run(&self.link, &[&self.keys.index()], args).await.map_err(classify)
+        self.link.run(&INDEX, &[&self.keys.index()], args).await.map_err(classify)
     }
 }

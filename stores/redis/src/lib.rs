@@ -30,6 +30,7 @@ mod notes;
 mod port;
 mod replace;
 mod script;
+mod sentinel;
 mod store;
 mod url;
 

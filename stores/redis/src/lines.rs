@@ -13,7 +13,7 @@ use crate::script::{JOIN, LEAVE};
 impl Lines for RedisStore {
     async fn join(&self, entity: &RecordId, command: &RecordId) -> Result<(), StoreError> {
         let line = self.keys.line(entity);
-        JOIN.run(&self.link, &[&line], &[command.as_bytes()]).await.map_err(classify)
+        self.link.run(&JOIN, &[&line], &[command.as_bytes()]).await.map_err(classify)
     }
 
     async fn front(&self, entity: &RecordId, limit: u32) -> Result<Vec<RecordId>, StoreError> {
@@ -26,6 +26,6 @@ impl Lines for RedisStore {
 
     async fn leave(&self, entity: &RecordId, command: &RecordId) -> Result<(), StoreError> {
         let line = self.keys.line(entity);
-        LEAVE.run(&self.link, &[&line], &[command.as_bytes()]).await.map_err(classify)
+        self.link.run(&LEAVE, &[&line], &[command.as_bytes()]).await.map_err(classify)
     }
 }

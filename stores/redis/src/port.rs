@@ -45,7 +45,7 @@ impl RedisStore {
         if change.is_plain && (marks, recovering) == (Marks::NONE, false) && needs_no_notes {
             let (key, args) =
                 (self.keys.record(&holder.id), [&packed, result_bytes(rest.as_ref())]);
-            match TRANSITION.run(&self.link, &[&key], &args).await.map_err(classify)? {
+            match self.link.run(&TRANSITION, &[&key], &args).await.map_err(classify)? {
                 NEEDS_NOTES => {}
                 applied => return Ok(Fenced::applied_if(applied == 1)),
             }
@@ -76,7 +76,7 @@ impl RedisStore {
         let limit = if with_result { "-1".to_owned() } else { MAX_SIZE_WITHOUT_RESULT.to_string() };
         let key = self.keys.record(id);
         let reply: Option<Read> =
-            script.run(&self.link, &[&key], &[limit.as_bytes()]).await.map_err(classify)?;
+            self.link.run(script, &[&key], &[limit.as_bytes()]).await.map_err(classify)?;
         reply
             .map(|read| Ok((format::parse_record(&read, with_result)?, read.0[HEAD_SIZE - 1])))
             .transpose()

@@ -1,10 +1,8 @@
-//! The Lua scripts, and how one is called.
+//! The Lua scripts, and the commands that call them.
 
 use std::sync::LazyLock;
 
-use redis::{Cmd, FromRedisValue, RedisResult, ServerErrorKind};
-
-use crate::link::Link;
+use redis::Cmd;
 
 macro_rules! scripts {
     ($first_line:literal: $($name:ident = $($file:literal),+;)+) => {
@@ -67,27 +65,20 @@ impl Script {
         Self { source, hash: redis::Script::new(source).get_hash().to_owned() }
     }
 
-    /// Runs the script on one to three keys, which are all in one slot.
-    ///
-    /// A server that does not know it gets the source with the call. `SCRIPT LOAD` would need
-    /// every node of a cluster to be up, and a flush could come between it and the next try.
-    pub(crate) async fn run<T: FromRedisValue>(
-        &self,
-        link: &Link,
-        keys: &[&[u8]],
-        args: &[&[u8]],
-    ) -> RedisResult<T> {
-        let count = &b"0123"[keys.len()..=keys.len()];
-        let call = |verb: &str, script: &str| {
-            command(&[&[verb.as_bytes(), script.as_bytes(), count], keys, args])
-        };
-        match link.query(&call("EVALSHA", &self.hash)).await {
-            Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
-                link.query(&call("EVAL", self.source)).await
-            }
-            reply => reply,
-        }
+    /// The command that runs it by its hash, on one to three keys in one slot.
+    pub(crate) fn by_hash(&self, keys: &[&[u8]], args: &[&[u8]]) -> Cmd {
+        call("EVALSHA", &self.hash, keys, args)
     }
+
+    /// The same command, for a server that does not know the hash.
+    pub(crate) fn by_source(&self, keys: &[&[u8]], args: &[&[u8]]) -> Cmd {
+        call("EVAL", self.source, keys, args)
+    }
+}
+
+fn call(verb: &str, script: &str, keys: &[&[u8]], args: &[&[u8]]) -> Cmd {
+    let count = &b"0123"[keys.len()..=keys.len()];
+    command(&[&[verb.as_bytes(), script.as_bytes(), count], keys, args])
 }
 
 /// The command with these groups of words, built without growing a buffer.

@@ -13,7 +13,8 @@ use redis::{Client, InfoDict, cmd};
 
 use crate::error::{classify, cluster_node, is_refusal};
 use crate::keys::Keys;
-use crate::link::{DEFAULT_TIMEOUT, Group, Link, Source};
+use crate::link::{DEFAULT_TIMEOUT, Link, Source};
+use crate::sentinel::Group;
 use crate::url::Url;
 
 const DEFAULT_PREFIX: &str = "idempotency:";
@@ -88,7 +89,7 @@ impl RedisStore {
 
     /// A store on the server that `client` names. It connects at its first call.
     pub fn new(client: Client) -> Self {
-        Self::on(Source::Server(client), DEFAULT_TIMEOUT)
+        Self::on(Source::Server(Box::new(client)), DEFAULT_TIMEOUT)
     }
 
     /// A store that shares the application's connection, such as one with rotating credentials.
@@ -100,7 +101,7 @@ impl RedisStore {
 
     /// A store on a cluster. It connects at its first call.
     pub fn from_cluster(client: ClusterClient) -> Self {
-        Self::on(Source::Cluster(client), DEFAULT_TIMEOUT)
+        Self::on(Source::Cluster(Box::new(client)), DEFAULT_TIMEOUT)
     }
 
     /// A store on whichever server `sentinels` say is the master called `name`. It connects at its
@@ -112,8 +113,7 @@ impl RedisStore {
         name: impl Into<String>,
         master: &Client,
     ) -> Self {
-        let group = Group::new(sentinels, name.into(), master, DEFAULT_TIMEOUT);
-        Self::on(Source::Sentinel(group), DEFAULT_TIMEOUT)
+        Self::on(Group::source(sentinels, name.into(), master, DEFAULT_TIMEOUT), DEFAULT_TIMEOUT)
     }
 
     /// Lets the start-up check pass despite findings with these names, such as `persistence`.

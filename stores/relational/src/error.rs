@@ -74,7 +74,10 @@ impl From<StoreError> for SqlError {
 struct MissingTable(#[source] BoxError);
 
 #[derive(Debug, thiserror::Error)]
-#[error("a prepared statement is missing, or its name is taken. {}", crate::postgres::pooler::FIX)]
+#[error("a prepared statement is missing, or its name is taken. {CHANGE_POOLER}")]
 struct WrongStatement(#[source] BoxError);
 
 pub(crate) const MIGRATE: &str = "call `migrate` at start-up, or run `idempotency-admin migrate`";
+
+pub(crate) const CHANGE_POOLER: &str = "Connect directly, in session mode, or through a pooler that tracks \
+    prepared statements, such as PgBouncer 1.21 with max_prepared_statements.";

@@ -24,6 +24,7 @@
 //! The store's calls run on connections of its own, which no handler or application can use up or
 //! leave in a transaction. Calls that arrive together can [share](Session::share) a commit.
 
+mod call;
 mod check;
 mod delegate;
 mod dialect;
@@ -38,6 +39,7 @@ mod protocol;
 pub mod replies;
 mod retry;
 mod row;
+mod seats;
 mod settings;
 mod share;
 mod statements;
@@ -46,6 +48,7 @@ mod table;
 mod transaction;
 mod turns;
 
+pub use call::{Call, Change, Shared, Write};
 pub use check::Rule;
 pub use dialect::{Dialect, Placeholders};
 pub use driver::{
@@ -53,10 +56,8 @@ pub use driver::{
 };
 pub use error::{Fault, SqlError};
 pub use params::{Param, Params};
-pub use protocol::{Change, Write};
 pub use row::{Row, Sighting, fingerprint_column};
 pub use settings::Settings;
-pub use share::{Call, Shared};
 pub use statements::{Sql, Statements};
 pub use store::{Relational, Start};
 pub use table::Table;

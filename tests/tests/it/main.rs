@@ -46,6 +46,7 @@ mod entities;
 mod faults;
 mod handler;
 mod http_transaction;
+mod layers;
 mod leases;
 mod lost_commit;
 mod mediator;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use idempotency::store::port::async_trait;
 use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -12,16 +13,30 @@ use redis::{
     ServerErrorKind, Value,
 };
 
-use super::Group;
 use super::node::Node;
 use super::replicas::Replicas;
 use crate::error::cluster_node;
 
 pub(crate) enum Source {
-    Server(Client),
+    Server(Box<Client>),
     Managed(ConnectionManager),
-    Cluster(ClusterClient),
-    Sentinel(Group),
+    Cluster(Box<ClusterClient>),
+    Sentinel(Box<dyn Locator>),
+}
+
+/// Knows which server is the master at the moment.
+#[async_trait]
+pub(crate) trait Locator: Send + Sync {
+    /// The same, over new connections with this timeout.
+    fn with_timeout(&self, timeout: Duration) -> Box<dyn Locator>;
+
+    fn master_name(&self) -> &str;
+
+    /// A client for the current master. The caller is about to connect with it.
+    async fn master_client(&self) -> RedisResult<Client>;
+
+    /// Whether a failover has made another server than the one at `address` the master.
+    async fn has_moved_from(&self, address: &ConnectionAddr) -> bool;
 }
 
 pub(super) enum Connection {

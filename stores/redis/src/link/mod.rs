@@ -9,7 +9,6 @@ mod connection;
 mod masters;
 mod node;
 mod replicas;
-mod sentinel;
 
 use std::io;
 use std::pin::pin;
@@ -20,15 +19,15 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use redis::cluster_routing::RoutingInfo;
-use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
+use redis::{Cmd, FromRedisValue, RedisError, RedisResult, ServerErrorKind, Value};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use self::connection::Connection;
-pub(crate) use self::connection::Source;
+pub(crate) use self::connection::{Locator, Source};
 pub(crate) use self::masters::Master;
 pub(crate) use self::replicas::{has_own_log, needs_a_replica, wait_for};
-pub(crate) use self::sentinel::Group;
+use crate::script::Script;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -79,6 +78,24 @@ impl Link {
         Ok(T::from_redis_value(self.send(command, None).await?)?)
     }
 
+    /// Runs a script on one to three keys, which are all in one slot.
+    ///
+    /// A server that does not know it gets the source with the call. `SCRIPT LOAD` would need
+    /// every node of a cluster to be up, and a flush could come between it and the next try.
+    pub(crate) async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        keys: &[&[u8]],
+        args: &[&[u8]],
+    ) -> RedisResult<T> {
+        match self.query(&script.by_hash(keys, args)).await {
+            Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
+                self.query(&script.by_source(keys, args)).await
+            }
+            reply => reply,
+        }
+    }
+
     async fn send(&self, command: &Cmd, route: Option<&RoutingInfo>) -> RedisResult<Value> {
         let session = self.session();
         let opened = match session.connection.get() {
@@ -100,7 +117,7 @@ impl Link {
         Arc::clone(&current)
     }
 
-    // Boxed, to keep every call's future small, and because a sentinel is asked through a link too.
+    // Boxed, to keep every call's future small.
     fn open<'a>(&'a self, session: &'a Arc<Session>) -> BoxFuture<'a, &'a RedisResult<Connection>> {
         async move {
             // A task does the work, so that a caller who gives up does not abort a login.

@@ -71,7 +71,7 @@ impl RedisStore {
                 [&[deadline.as_bytes(), &token, step_change, &steps][..], &job.words(), args];
             let reply = if change.is_plain {
                 let key = self.keys.record(id);
-                script.run(&self.link, &[&key], &args.concat()).await.map_err(classify)
+                self.link.run(script, &[&key], &args.concat()).await.map_err(classify)
             } else {
                 self.on_family(script, id, &args.concat()).await
             };

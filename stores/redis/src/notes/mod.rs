@@ -49,6 +49,6 @@ impl RedisStore {
         args: &[&[u8]],
     ) -> Result<T, StoreError> {
         let keys = self.keys.family(id);
-        script.run(&self.link, &keys.each_ref().map(Vec::as_slice), args).await.map_err(classify)
+        self.link.run(script, &keys.each_ref().map(Vec::as_slice), args).await.map_err(classify)
     }
 }

@@ -41,7 +41,7 @@ impl RedisStore {
 
         let args =
             [saved.as_deref().unwrap_or(b"none"), next.as_ref().map_or(&[], Cursor::as_bytes)];
-        let is_saved: bool = POSITION.run(&self.link, &[&key], &args).await.map_err(classify)?;
+        let is_saved: bool = self.link.run(&POSITION, &[&key], &args).await.map_err(classify)?;
         Ok(is_saved && next.is_some())
     }
 

@@ -9,7 +9,8 @@ use redis::{
 
 use super::{Login, Topology, Url};
 use crate::error::classify;
-use crate::link::{Group, Source};
+use crate::link::Source;
+use crate::sentinel::Group;
 
 impl Url {
     pub(crate) fn source(&self) -> Result<Source, StoreError> {
@@ -24,18 +25,13 @@ impl Url {
         // Parsing leaves at least one host.
         let first = || self.client(&self.hosts[0], &self.login, self.database);
         Ok(match self.topology {
-            Topology::Server => Source::Server(first()?),
+            Topology::Server => Source::Server(Box::new(first()?)),
             Topology::Cluster => {
-                Source::Cluster(self.cluster(&clients(&self.login, self.database)?)?)
+                Source::Cluster(Box::new(self.cluster(&clients(&self.login, self.database)?)?))
             }
             Topology::Sentinel => {
                 let sentinels = clients(&self.sentinel_login, 0)?;
-                Source::Sentinel(Group::new(
-                    sentinels,
-                    self.master_name.clone(),
-                    &first()?,
-                    self.timeout,
-                ))
+                Group::source(sentinels, self.master_name.clone(), &first()?, self.timeout)
             }
         })
     }

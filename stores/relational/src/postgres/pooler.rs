@@ -3,14 +3,14 @@
 //! A driver only numbers its statements, so two clients use the same names. Behind such a pooler
 //! one can run the other's statement, with its own values.
 
+use std::sync::Arc;
+
 use idempotency::store::{Finding, Severity};
 
-use crate::own::{OwnSession, Work};
+use crate::error::CHANGE_POOLER;
+use crate::own::{Own, OwnSession, Work};
 use crate::protocol::query;
-use crate::{Fault, Finish, Params, Relational, Sql, SqlError};
-
-pub(crate) const FIX: &str = "Connect directly, in session mode, or through a pooler that tracks \
-    prepared statements, such as PgBouncer 1.21 with max_prepared_statements.";
+use crate::{Fault, Finish, Params, Sql, SqlError};
 
 /// A pooler that picks among busy sessions may keep to the same two for a moment.
 const ROUNDS: usize = 3;
@@ -18,13 +18,13 @@ const ROUNDS: usize = 3;
 /// A number that no other client's statement would give back.
 const ECHO: u32 = 1_234_567_891;
 
-pub(crate) async fn finding(store: &Relational) -> Result<Option<Finding>, SqlError> {
-    let Some(session) = store.sql().optional("session_number") else { return Ok(None) };
-    let (mut first, mut second) = (store.link(Work::Other), store.link(Work::Started));
+pub(crate) async fn finding(own: &Arc<Own>) -> Result<Option<Finding>, SqlError> {
+    let Some(session) = own.sql.optional("session_number") else { return Ok(None) };
+    let (mut first, mut second) = (own.link(Work::Other), own.link(Work::Started));
     let is_safe = async {
         let is_shared = are_sessions_shared(session, &mut first, &mut second).await?;
         Ok::<_, SqlError>(
-            !is_shared || is_tracked(store.sql().section("is_renamed"), &mut first).await?,
+            !is_shared || is_tracked(own.sql.section("is_renamed"), &mut first).await?,
         )
     };
     match is_safe.await {
@@ -34,7 +34,7 @@ pub(crate) async fn finding(store: &Relational) -> Result<Option<Finding>, SqlEr
     }
     let problem = "A pooler shares the server's sessions and does not track prepared statements, so \
         a call can run another client's statement in place of its own.";
-    Ok(Some(Finding::new(Severity::Danger, "pooler", problem, FIX)))
+    Ok(Some(Finding::new(Severity::Danger, "pooler", problem, CHANGE_POOLER)))
 }
 
 /// A pooler that reuses the latest session gives it to both connections. One that takes sessions in

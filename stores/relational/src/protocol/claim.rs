@@ -4,8 +4,8 @@ use idempotency::RecordId;
 use idempotency::store::port::{Answer, Claim, Decision, Grant};
 use idempotency::store::{State, StoreError};
 
-use super::{Write, Written, probe};
-use crate::{Fault, Session, Sighting, SqlError, Statements};
+use super::{Written, probe};
+use crate::{Fault, Session, Sighting, SqlError, Statements, Write};
 
 /// The answer, if it needs neither a write nor a probe.
 pub(crate) fn plain_answer(claim: &Claim, seen: Option<&Sighting>) -> Option<Answer> {

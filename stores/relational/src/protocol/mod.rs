@@ -8,9 +8,7 @@ use base16ct::lower::encode_string as hex;
 use idempotency::RecordId;
 use idempotency::store::port::{JobChange, StepChange};
 
-pub use self::change::Change;
 pub(crate) use self::claim::{ClaimPlan, locked_if_held, plain_answer};
-pub use self::write::Write;
 pub(crate) use self::write::{Written, probe};
 use crate::{Params, Rows, Session, Sighting, Sql, SqlError, Statements};
 

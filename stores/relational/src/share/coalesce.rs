@@ -12,9 +12,9 @@ use futures_util::future::{Either, select};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Call, Shared, run};
+use super::batch::run;
 use crate::own::{Own, Work};
-use crate::{SqlError, lock};
+use crate::{Call, Shared, SqlError, lock};
 
 /// On PostgreSQL each claim takes an advisory lock, and the server's table of locks is not large.
 const MAX_BATCH: usize = 128;

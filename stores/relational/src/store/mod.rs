@@ -27,8 +27,8 @@ pub use self::schema::Start;
 use crate::own::{Own, OwnSession, Work};
 use crate::protocol::{query, read};
 use crate::retry::retry_on_conflict;
+use crate::seats::Seats;
 use crate::share::Sharing;
-use crate::transaction::Seats;
 use crate::turns::{Locks, Turns};
 use crate::{
     Call, Change, Dialect, Driver, Params, Rows, Shared, Sighting, Sql, SqlError, Statements, Table,

@@ -67,7 +67,7 @@ impl Relational {
             findings.extend(rule.judge(answer.map(|answer| answer.map(|holds| holds != 0)))?);
         }
         findings.extend(self.link(Work::Other).findings().await?);
-        findings.extend(crate::postgres::pooler::finding(self).await?);
+        findings.extend(crate::postgres::pooler::finding(&self.0.own).await?);
         Ok(findings)
     }
 

@@ -8,8 +8,8 @@ use idempotency::{Context, IdempotencyError};
 
 use super::HandlerTransaction;
 use super::leak::Key;
-use super::seats::Seat;
 use crate::own::outliving;
+use crate::seats::Seat;
 use crate::{Begin, Isolation, Opening, Relational};
 
 /// How long a nested transaction may wait for a lock. The server cannot see that a parent is

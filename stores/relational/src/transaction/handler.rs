@@ -11,9 +11,9 @@ use idempotency::store::{Entry, Fenced, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::leak::{self, Key};
-use super::seats::Seat;
 use crate::own::in_background;
 use crate::protocol::{Written, execute};
+use crate::seats::Seat;
 use crate::store::Addition;
 use crate::turns::LockNote;
 use crate::{

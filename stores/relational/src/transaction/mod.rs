@@ -6,8 +6,6 @@ mod enqueue;
 mod handler;
 mod leak;
 mod one_commit;
-mod seats;
 
 pub use self::caller::Enlisted;
 pub use self::handler::HandlerTransaction;
-pub(crate) use self::seats::Seats;

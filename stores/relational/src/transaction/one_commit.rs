@@ -12,10 +12,10 @@ use tokio::time::timeout;
 use super::HandlerTransaction;
 use super::begin::begin_on;
 use super::leak::Key;
-use super::seats::Seat;
 use crate::own::{Work, outliving};
 use crate::protocol::{ClaimPlan, execute, locked_if_held, query};
 use crate::retry::{Tries, retry_on_conflict};
+use crate::seats::Seat;
 use crate::{Fault, Finish, Isolation, Opening, Params, Relational, SqlError, Write};
 
 /// How long a claim waits for a connection before it looks whether it is a duplicate, which needs none.

@@ -18,9 +18,9 @@ pub(crate) struct Seats {
 }
 
 /// A connection on which nothing has begun.
-pub(super) struct Seat {
-    pub(super) connection: Box<dyn DriverTransaction>,
-    pub(super) place: [Option<OwnedSemaphorePermit>; 2],
+pub(crate) struct Seat {
+    pub(crate) connection: Box<dyn DriverTransaction>,
+    pub(crate) place: [Option<OwnedSemaphorePermit>; 2],
 }
 
 impl Seats {
@@ -33,7 +33,7 @@ impl Seats {
     }
 
     /// Workers get at most half of the seats, so that a backlog leaves the rest to callers.
-    pub(super) async fn wait(
+    pub(crate) async fn wait(
         &self,
         Terms { depth, is_for_worker, .. }: Terms,
     ) -> Result<Seat, SqlError> {

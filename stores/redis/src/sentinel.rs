@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use idempotency::store::port::async_trait;
 use redis::{Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, RedisResult, cmd};
 
-use super::{Link, Source};
+use crate::link::{Link, Locator, Source};
 
 /// The sentinels that monitor one master.
 pub(crate) struct Group {
@@ -35,51 +36,20 @@ struct MasterLocation {
 }
 
 impl Group {
-    pub(crate) fn new(
+    /// The source of connections to whichever server the `sentinels` name.
+    pub(crate) fn source(
         sentinels: impl IntoIterator<Item = Client>,
         master_name: String,
         master: &Client,
         timeout: Duration,
-    ) -> Self {
-        let link = |client| Link::new(Source::Server(client), timeout);
-        Self {
+    ) -> Source {
+        let link = |client| Link::new(Source::Server(Box::new(client)), timeout);
+        Source::Sentinel(Box::new(Self {
             sentinels: sentinels.into_iter().map(link).collect(),
             master_name,
             master_settings: master.get_connection_info().clone(),
             connected_epoch: AtomicU64::new(0),
-        }
-    }
-
-    /// The same group, over new connections with this timeout.
-    pub(super) fn with_timeout(&self, timeout: Duration) -> Self {
-        Self {
-            sentinels: self.sentinels.iter().map(|link| link.with_timeout(timeout)).collect(),
-            master_name: self.master_name.clone(),
-            master_settings: self.master_settings.clone(),
-            connected_epoch: AtomicU64::new(0),
-        }
-    }
-
-    pub(super) fn master_name(&self) -> &str {
-        &self.master_name
-    }
-
-    /// A client for the current master. The caller is about to connect with it.
-    pub(super) async fn master_client(&self) -> RedisResult<Client> {
-        let location = self.locate_master().await?;
-        self.connected_epoch.store(location.epoch, Relaxed);
-        Client::open(self.master_settings.clone().set_addr(self.address_of(location)))
-    }
-
-    /// Whether a failover has made another server than the one at `address` the master.
-    ///
-    /// An answer with a lower epoch than the connection's is ignored. It comes from a sentinel that
-    /// missed the last failover, and following it would lead back to the old master.
-    pub(super) async fn has_moved_from(&self, address: &ConnectionAddr) -> bool {
-        self.locate_master().await.is_ok_and(|location| {
-            location.epoch >= self.connected_epoch.load(Relaxed)
-                && self.address_of(location) != *address
-        })
+        }))
     }
 
     /// Asks all sentinels at once, and returns the answer with the highest epoch.
@@ -125,5 +95,36 @@ impl Group {
             }
             _ => ConnectionAddr::Tcp(host, port),
         }
+    }
+}
+
+#[async_trait]
+impl Locator for Group {
+    fn with_timeout(&self, timeout: Duration) -> Box<dyn Locator> {
+        Box::new(Self {
+            sentinels: self.sentinels.iter().map(|link| link.with_timeout(timeout)).collect(),
+            master_name: self.master_name.clone(),
+            master_settings: self.master_settings.clone(),
+            connected_epoch: AtomicU64::new(0),
+        })
+    }
+
+    fn master_name(&self) -> &str {
+        &self.master_name
+    }
+
+    async fn master_client(&self) -> RedisResult<Client> {
+        let location = self.locate_master().await?;
+        self.connected_epoch.store(location.epoch, Relaxed);
+        Client::open(self.master_settings.clone().set_addr(self.address_of(location)))
+    }
+
+    /// An answer with a lower epoch than the connection's is ignored. It comes from a sentinel that
+    /// missed the last failover, and following it would lead back to the old master.
+    async fn has_moved_from(&self, address: &ConnectionAddr) -> bool {
+        self.locate_master().await.is_ok_and(|location| {
+            location.epoch >= self.connected_epoch.load(Relaxed)
+                && self.address_of(location) != *address
+        })
     }
 }
