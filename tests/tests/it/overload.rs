@@ -17,6 +17,7 @@ use crate::support::{App, Error, Place, SHORT, code, query};
 on_every_database!(
     two_hundred_handlers_wait_for_their_transactions_and_each_charges_once,
     a_live_handler_keeps_its_key_while_the_application_fills_the_pool,
+    callers_that_always_fill_the_line_for_transactions_starve_no_worker,
 );
 
 fn may_retry<T>(reply: &Result<T, Error>) -> bool {
@@ -65,6 +66,60 @@ async fn a_live_handler_keeps_its_key_while_the_application_fills_the_pool<DB: D
     assert_eq!(reply.await.unwrap(), (1, Fresh));
 }
 
+#[derive(IdempotentRequest, Serialize, Deserialize)]
+#[idempotency(scope = "payout", error = Error, resumable, transactional)]
+struct Payout {
+    #[idempotency(key)]
+    amount: i64,
+    is_slow: bool,
+}
+
+/// A slow payout stays in its transaction until the gate is closed.
+struct Payouts<DB: Db> {
+    app: App<DB>,
+    waiting: AtomicU32,
+    gate: Semaphore,
+}
+
+impl<DB: Db> Handler<Payout> for Payouts<DB> {
+    async fn handle(&self, payout: Payout, cx: &mut Context) -> Result<(), Error> {
+        self.app.write(cx, payout.amount).await?;
+        if payout.is_slow {
+            self.waiting.fetch_add(1, SeqCst);
+            self.gate.acquire().await.unwrap_err();
+        }
+        Ok(())
+    }
+}
+
+/// If each of the worker's 20 transactions waited behind all 200 callers, 4,000 of theirs would pass.
+async fn callers_that_always_fill_the_line_for_transactions_starve_no_worker<DB: Db>(
+    place: &Place<DB>,
+) {
+    let app = place.app_on(&place.url, 2, |it| it.store_timeout(300 * SHORT));
+    let engine = app.engine.clone();
+    let handlers = Payouts { app, waiting: AtomicU32::new(0), gate: Semaphore::new(0) };
+    let mediator = Mediator::new(handlers, engine);
+    let payout = |amount| Payout { amount, is_slow: false };
+    mediator.enqueue_all((1..=20).map(|n| payout(-n))).await.unwrap();
+
+    let sent = AtomicI64::new(0);
+    let callers = join_all((0..200).map(async |_| {
+        loop {
+            mediator.send(payout(sent.fetch_add(1, SeqCst))).await.unwrap();
+        }
+    }));
+    let worker = mediator.worker().resume::<Payout>();
+    tokio::select! {
+        _ = callers => {}
+        drained = worker.run_until_idle() => drained.unwrap(),
+    }
+
+    let paid = mediator.handlers().app.paid().await;
+    assert_eq!(paid[..20], Vec::from_iter(-20..0));
+    assert!(paid.len() < 2000, "{} transactions", paid.len());
+}
+
 mod servers {
     use super::*;
 
@@ -73,32 +128,6 @@ mod servers {
         handlers_that_finish_during_an_outage_do_not_run_again,
         a_workers_backlog_of_slow_transactions_sheds_no_caller,
     );
-
-    #[derive(IdempotentRequest, Serialize, Deserialize)]
-    #[idempotency(scope = "payout", error = Error, resumable, transactional)]
-    struct Payout {
-        #[idempotency(key)]
-        amount: i64,
-        is_slow: bool,
-    }
-
-    /// A slow payout stays in its transaction until the gate is closed.
-    struct Payouts<DB: Db> {
-        app: App<DB>,
-        waiting: AtomicU32,
-        gate: Semaphore,
-    }
-
-    impl<DB: Db> Handler<Payout> for Payouts<DB> {
-        async fn handle(&self, payout: Payout, cx: &mut Context) -> Result<(), Error> {
-            self.app.write(cx, payout.amount).await?;
-            if payout.is_slow {
-                self.waiting.fetch_add(1, SeqCst);
-                self.gate.acquire().await.unwrap_err();
-            }
-            Ok(())
-        }
-    }
 
     /// The pool has room for nine transactions, and the worker would run 32 commands at once.
     async fn a_workers_backlog_of_slow_transactions_sheds_no_caller<DB: Db>(place: &Place<DB>) {

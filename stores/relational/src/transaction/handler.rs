@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::leak::{self, Key};
 use crate::own::in_background;
 use crate::protocol::{Written, execute};
-use crate::seats::Seat;
+use crate::seats::{Seat, Ticket};
 use crate::store::Addition;
 use crate::turns::LockNote;
 use crate::{
@@ -46,7 +46,7 @@ pub struct HandlerTransaction {
 struct Occupancy {
     connection: Box<dyn DriverTransaction>,
     _turn_to_write: Option<OwnedSemaphorePermit>,
-    _place: [Option<OwnedSemaphorePermit>; 2],
+    _ticket: Ticket,
 }
 
 impl Occupancy {
@@ -67,7 +67,7 @@ impl HandlerTransaction {
             open: Some(Occupancy {
                 connection: seat.connection,
                 _turn_to_write,
-                _place: seat.place,
+                _ticket: seat.ticket,
             }),
             store: store.clone(),
             key,
