@@ -185,4 +185,6 @@ DELETE FROM {table} WHERE id = :id
 SELECT COALESCE(MAX(version), 0) FROM {migrations}
 
 -- name: additions_version
-SELECT COALESCE(MAX(version), 0) FROM {additions}
+-- It stops at the first gap, which someone who applies the schema by hand can leave.
+SELECT COALESCE(MAX(a.version), 0) FROM {additions} a
+WHERE a.version = (SELECT COUNT(*) FROM {additions} b WHERE b.version <= a.version)

@@ -23,6 +23,8 @@ use crate::Rule;
 /// | `put_off_many`, `postpone_many`, `delete_locked_many`, `delete_steps_many`, `delete_job_many` | The statement without `_many`, for the ids in `:calls`, as hexadecimal in the JSON `[["id"], …]` |
 /// | `purge` | Deletes at most `:limit` expired records that are not `{notable}`, for a dialect that has none of those |
 /// | `list_open` | `list` with `:only_open`, from the index that the third addition makes |
+/// | `has_open_index`, `is_unsafe_to_lock` | Go with `list_open`. They select a row if that index is usable, and if building it in the plain way could hold up writes for long |
+/// | `online_index_1`, `online_index_2` | Build the index, in that order, while writes go on |
 /// | `forget_plans` | Makes the server plan a connection's statements afresh. Each of the store's own runs it once a second while in use |
 /// | `is_blocked`, `is_blocked_otherwise` | Selects a row if the session `:waiter` waits for a lock of the session `:holder`. The second is for a server that refuses the first |
 /// | `reserve_key`, `reservation`, `insert_reserved` | Holds a key for a transaction without writing its record, and writes it at the end. The second selects 0 if the key is held and has no record, 1 if it is in use, and 2 if these sessions cannot hold a key so. After 2 or a permanent error, none is used again |

@@ -131,6 +131,22 @@ SELECT {listed} FROM {table}
 WHERE id > (SELECT :after) AND CASE WHEN {filters} THEN true END
 ORDER BY id LIMIT :limit
 
+-- name: has_open_index
+-- It is known by its condition, since partitioning the table gives it another name.
+SELECT 1 FROM pg_index
+WHERE indrelid = to_regclass('{table}') AND indisvalid AND pg_get_expr(indpred, indrelid) LIKE '%recovering%'
+
+-- name: is_unsafe_to_lock
+-- However small the table, a plain build would queue behind an open transaction, and every write behind it.
+SELECT 1
+
+-- name: online_index_1
+-- A concurrent build that was interrupted leaves an invalid index.
+DROP INDEX CONCURRENTLY IF EXISTS {schema_open_index}
+
+-- name: online_index_2
+CREATE INDEX CONCURRENTLY IF NOT EXISTS {open_index} ON {table} (id) WHERE {is_open}
+
 -- name: list_open
 SELECT {listed} FROM {table}
 WHERE id > (SELECT :after) AND {is_open} AND CASE WHEN {filters} THEN true END

@@ -89,13 +89,18 @@ impl Relational {
 
     pub(super) async fn look_for(&self, addition: Addition) -> Result<bool, SqlError> {
         let (sql, params) = (self.sql(), Params::default());
-        let probe = match addition {
-            Addition::StepsAndJobs => &sql.can_attach,
-            Addition::Lines => &sql.has_lines,
-            Addition::OpenIndex => &sql.additions_version,
+        let table_probe = match addition {
+            Addition::StepsAndJobs => Some(&sql.can_attach),
+            Addition::Lines => Some(&sql.has_lines),
+            Addition::OpenIndex => None,
         };
-        let is_there = self.additions_version().await? > addition as usize
-            && or_missing(self.select(Work::Started, probe, &params).await)?.is_some();
+        let is_there = match table_probe {
+            Some(probe) => {
+                self.additions_version().await? > addition as usize
+                    && or_missing(self.select(Work::Started, probe, &params).await)?.is_some()
+            }
+            None => self.selects("has_open_index").await?,
+        };
         *lock(self.known(addition)) =
             if is_there { Known::There } else { Known::MissingAt(Instant::now()) };
         Ok(is_there)

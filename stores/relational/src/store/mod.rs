@@ -4,6 +4,7 @@ mod attached;
 mod claim;
 mod durable;
 mod lines;
+mod open_index;
 mod port;
 mod purge;
 mod queue;

@@ -36,12 +36,13 @@ impl Relational {
             }
             Start::Open => self.check_schema().await,
             Start::Migrate => {
+                let additions = self.additions_to_apply().await?;
                 self.apply_migrations().await?;
-                self.apply_additions(usize::MAX).await?;
+                self.apply_additions(additions).await?;
                 for addition in Addition::TABLES {
                     self.require(addition).await?;
                 }
-                Ok(())
+                Ok(self.add_open_index().await?)
             }
         }
     }
@@ -68,15 +69,21 @@ impl Relational {
         }
         findings.extend(self.link(Work::Other).findings().await?);
         findings.extend(crate::postgres::pooler::finding(&self.0.own).await?);
+        findings.extend(self.open_index_finding().await?);
         Ok(findings)
     }
 
-    /// A login that may not add tables can still use every feature that needs none. The index on a table that
-    /// is in use is left to an operator, since building it holds up writes.
+    /// A new table gets every addition. One that may be in use gets only the tables.
+    async fn additions_to_apply(&self) -> Result<usize, StoreError> {
+        Ok(if self.schema_version().await? == 0 { usize::MAX } else { Addition::TABLES.len() })
+    }
+
+    /// A login that may not add tables can still use every feature that needs none. Building the
+    /// index on an older table can take minutes, so a start-up leaves that to an operator.
     pub(super) async fn migrate_as_allowed(&self) -> Result<(), StoreError> {
-        let is_new = self.schema_version().await? == 0;
+        let additions = self.additions_to_apply().await?;
         self.apply_migrations().await?;
-        match self.apply_additions(if is_new { usize::MAX } else { Addition::TABLES.len() }).await {
+        match self.apply_additions(additions).await {
             Err(error) if error.fault() == Fault::Denied => tracing::info!(
                 "features whose tables are missing are off until `idempotency-admin migrate` has run: {error}"
             ),
@@ -117,7 +124,7 @@ impl Relational {
         self.apply(self.sql().additions().take(count).skip(applied).flatten().collect()).await
     }
 
-    async fn apply(&self, statements: Vec<Sql>) -> Result<(), SqlError> {
+    pub(super) async fn apply(&self, statements: Vec<Sql>) -> Result<(), SqlError> {
         let params = Params::default();
         for sql in &statements {
             let step = || async { execute(&mut self.link(Work::Other), sql, &params).await };

@@ -63,6 +63,22 @@ COMMIT; SET @@session.wait_timeout = DEFAULT
 -- name: roll_back_own
 ROLLBACK; SET @@session.wait_timeout = DEFAULT
 
+-- name: has_open_index
+SELECT 1 FROM information_schema.statistics
+WHERE table_schema = COALESCE(NULLIF('{schema}', ''), DATABASE()) AND table_name = '{name}' AND index_name = '{name}_open'
+
+-- name: is_unsafe_to_lock
+-- Copying this many rows takes about a third of a second.
+SELECT 1 FROM {table} LIMIT 1 OFFSET 20000
+
+-- name: online_index_1
+-- MySQL adds a virtual column without a copy. MariaDB needs a stored one, and before 11.2 it refuses to
+-- add that with no lock.
+ALTER TABLE {table} ADD COLUMN open_id VARBINARY(32) AS (IF({is_open}, id, NULL)) /*M! STORED */, LOCK = NONE
+
+-- name: online_index_2
+ALTER TABLE {table} ADD INDEX {open_index} (open_id), LOCK = NONE
+
 -- name: list_open
 SELECT {listed} FROM {table} FORCE INDEX ({open_index})
 WHERE open_id > :after AND {filters} ORDER BY open_id LIMIT :limit

@@ -31,6 +31,12 @@ COMMIT
 -- name: roll_back_own
 ROLLBACK
 
+-- name: has_open_index
+SELECT 1 FROM pragma_index_list('{name}') WHERE name = '{name}_open'
+
+-- name: is_unsafe_to_lock
+SELECT 1 FROM {table} LIMIT 1 OFFSET 500000
+
 -- name: list_open
 SELECT {listed} FROM {table} INDEXED BY {open_index}
 WHERE id > :after AND {is_open} AND {filters} ORDER BY id LIMIT :limit

@@ -80,8 +80,9 @@ async fn a_schema_without_lines_keeps_its_steps_and_jobs_and_gains_lines_once_so
     SqlxStore<DB>: Sql,
 {
     let url = empty_database(server).await;
+    // The later version stays, as when someone has applied only its statements by hand.
     let undo = "DROP TABLE idempotency_records_lines;
-        DELETE FROM idempotency_records_additions WHERE version >= 2";
+        DELETE FROM idempotency_records_additions WHERE version = 2";
     SqlxStore::<DB>::connect(&url).await.unwrap().sql(undo).await;
     let store = SqlxStore::<DB>::open(&url).await.unwrap();
 

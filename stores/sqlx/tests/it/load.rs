@@ -140,8 +140,11 @@ async fn a_table_without_its_primary_key_is_refused_until_that_is_accepted<DB: D
         )
         .await;
 
-    let danger = idempotency::store::Severity::Danger;
-    assert_eq!(crate::support::findings(&store).await, [("primary_key", danger)]);
+    use idempotency::store::Severity::{Danger, Warning};
+    assert_eq!(
+        crate::support::findings(&store).await,
+        [("primary_key", Danger), ("open_index", Warning)]
+    );
 
     let refusal = SqlxStore::<DB>::connect(&url).await.unwrap_err().to_string();
     assert!(

@@ -9,6 +9,7 @@ mod draining;
 mod load;
 mod migrations;
 mod mysql;
+mod open_index;
 mod postgres;
 mod purging;
 #[allow(dead_code, unreachable_pub, reason = "other crates use the rest")]

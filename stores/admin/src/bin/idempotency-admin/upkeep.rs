@@ -22,9 +22,17 @@ const BATCH_TIMEOUT: Duration = Duration::from_secs(120);
 const RESEND_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) async fn migrate(url: &str, console: Console) -> Result<(), Failure> {
-    let kind = open_migrated(url).await?.kind();
+    let store = open_migrated(url).await?;
+    let (kind, findings) = (store.kind(), store.check().await.unwrap_or_default());
+    let no_index = findings.into_iter().find(|finding| finding.check == "open_index");
     let object = json!({ "store": kind, "outcome": "current" });
-    Ok(console.answer([object], || [format!("the {kind} store is up to date")])?)
+    let line = match no_index {
+        Some(Finding { problem, fix, .. }) => {
+            format!("the {kind} store has all its tables. {problem} {fix}")
+        }
+        None => format!("the {kind} store is up to date"),
+    };
+    Ok(console.answer([object], || [line])?)
 }
 
 pub(crate) fn schema(dialect: &str, table: Option<&str>, console: Console) -> Result<(), Failure> {
