@@ -232,7 +232,10 @@ impl Child {
     ) -> Result<bool, IdempotencyError> {
         for ancestor in self.parent.lineage() {
             let Grant { recovering, marks, .. } = ancestor.grant();
-            let has_run = recovering || marks.unresolved || ancestor.waits.has_waited();
+            let has_run = recovering
+                || marks.unresolved
+                || ancestor.waits.has_waited()
+                || ancestor.machine().has_an_earlier_child();
             let Some(holder) = ancestor.holder().filter(|_| has_run) else {
                 continue;
             };
@@ -280,9 +283,11 @@ impl Drop for Child {
             is_temporary
                 .then_some(AttemptEvent::MetTemporaryError { is_busy: cause == Some(Cause::Busy) }),
             retry_after.map(AttemptEvent::RetryAfter),
-            is_waiting.then_some(AttemptEvent::MetPending),
         ];
         events.into_iter().flatten().for_each(|event| self.parent.note(event));
+        if is_waiting {
+            self.parent.meet_pending();
+        }
     }
 }
 
@@ -290,6 +295,14 @@ impl Attempt {
     /// This attempt, its parent, and so on.
     pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |attempt| attempt.start.parent.as_deref())
+    }
+
+    /// Notes that the handler has been given `Pending`.
+    pub(crate) fn meet_pending(&self) {
+        self.note(AttemptEvent::MetPending);
+        if self.lineage().skip(1).any(|ancestor| ancestor.claim().is_some()) {
+            self.note(AttemptEvent::Polled);
+        }
     }
 
     /// How long after this attempt began a retry of its request can still arrive.

@@ -66,6 +66,7 @@ impl Idempotency {
             (settings.wait, settings.store_timeout) =
                 (Duration::ZERO, settings.store_timeout.min(patience));
         }
+        reporter.was_turned_away = false;
         let may_have_expired = match reporter.child() {
             Some(child) => {
                 Box::pin(child.announce(runtime, bid.claim.key.id())).await?;
@@ -120,10 +121,14 @@ impl Idempotency {
                     || running.grant().marks.has_steps
                     || running.start.entity.is_some()
                     || running.start.fields.is_some()
+                    || running.start.sender.is_some()
                     || running.grant().took_over
                     || settings.deadline.is_some() =>
             {
-                Admission::Run(Box::pin(confirm(running, may_have_expired)).await?)
+                let attempt = Arc::clone(&running);
+                let confirmed = Box::pin(confirm(running, may_have_expired)).await;
+                reporter.was_turned_away = attempt.machine().was_turned_away();
+                Admission::Run(confirmed?)
             }
             admission => admission,
         };

@@ -17,6 +17,8 @@ pub(crate) struct Reporter {
     /// Set for a child request, whose errors are wrapped so that they are not mistaken for its
     /// parent's.
     child_scope: Option<Box<str>>,
+    /// Its entity was busy, so its `InProgress` does not mean that anything ran under its key.
+    pub(super) was_turned_away: bool,
     trace: Trace,
     busy: Option<TaskTrackerToken>,
 }
@@ -40,7 +42,7 @@ impl Reporter {
         let child = Child::of(parent, key);
         let child_scope =
             child.as_ref().is_some_and(Child::has_keyed_ancestor).then(|| scope.into());
-        Self { child, child_scope, trace: Trace::NONE, busy: None }
+        Self { child, child_scope, was_turned_away: false, trace: Trace::NONE, busy: None }
     }
 
     pub(crate) fn child(&self) -> Option<&Child> {
@@ -88,7 +90,9 @@ impl Reporter {
     pub(crate) fn fail(mut self, error: IdempotencyError) -> IdempotencyError {
         let has_parent_stopped = self.child().is_some_and(|it| it.parent().machine().has_stopped());
         let scope = self.child_scope.take().filter(|_| !has_parent_stopped);
-        self.tell(Report::of_error(&error));
+        let mut report = Report::of_error(&error);
+        report.took_effect &= !self.was_turned_away;
+        self.tell(report);
         match scope {
             Some(scope) => error.of_child(&scope),
             None => error,

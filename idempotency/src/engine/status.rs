@@ -85,7 +85,9 @@ impl Idempotency {
                     result => result.map(|_| Stage::Succeeded)?,
                 }
             }
-            _ if record.waits_until().is_some() || record.entry.failed_by(Cause::ChildWaiting) => {
+            _ if record.waits_until().is_some()
+                || (record.entry.marks.has_job && record.entry.failed_by(Cause::ChildWaiting)) =>
+            {
                 Stage::Waiting
             }
             _ if record.entry.marks.has_job => Stage::Queued,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::{Behavior, IdempotentRequest, Mediator, Resumable};
-use crate::attempt::{AttemptEvent, HandlerFrame};
+use crate::attempt::HandlerFrame;
 use crate::error::misuse;
 use crate::policy::LONGEST;
 use crate::result::Storable;
@@ -138,7 +138,7 @@ async fn stored_result(
             if let (IdempotencyError::Pending { .. }, Some(frame)) =
                 (&for_now, HandlerFrame::current())
             {
-                frame.attempt.note(AttemptEvent::MetPending);
+                frame.attempt.meet_pending();
             }
             return Err(for_now);
         }

@@ -25,6 +25,16 @@ pub(crate) enum Earlier {
     MayHaveExpired,
 }
 
+/// What an enqueue found or left under its command's key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Placed {
+    /// A worker will finish it.
+    Open,
+    Succeeded,
+    /// It was cancelled, or ended in a final error, at this time by the store's clock.
+    FailedAt(u64),
+}
+
 /// Makes the calls for one command: on the store, or inside the caller's transaction.
 struct Calls<'a> {
     runtime: &'a Runtime,
@@ -58,12 +68,12 @@ impl Calls<'_> {
         }
     }
 
-    /// Creates or updates the command's record. Returns whether the command has yet to complete.
+    /// Creates or updates the command's record.
     async fn store(
         &mut self,
         command: &Command,
         earlier: Earlier,
-    ) -> Result<bool, IdempotencyError> {
+    ) -> Result<Placed, IdempotencyError> {
         let (runtime, settings, id) = (self.runtime, self.settings, command.key.id());
         runtime.store.queue()?;
         command.entity.as_ref().map(|_| runtime.store.lines()).transpose()?;
@@ -89,7 +99,7 @@ impl Calls<'_> {
                 if command.delay.is_zero() && sleeps_for.is_none() {
                     runtime.enqueued.notify_waiters();
                 }
-                return Ok(true);
+                return Ok(Placed::Open);
             }
             // The write was refused but there is no record, so an open transaction holds the key.
             let Some(record) = self.get(id).await? else { break };
@@ -108,7 +118,16 @@ impl Calls<'_> {
             change = match event
                 .decide(queued.as_ref().map_or(Seen::Record(&record), Seen::Job), settings)
             {
-                Next::Proceed => return Ok(is_open),
+                Next::Proceed if is_open => return Ok(Placed::Open),
+                Next::Proceed => {
+                    return Ok(match runtime.open_result(id, record.entry.result) {
+                        Err(IdempotencyError::Cancelled) => Placed::FailedAt(record.entry.ends_at),
+                        Ok(Some(it)) if it.is_final_error() => {
+                            Placed::FailedAt(record.entry.ends_at)
+                        }
+                        _ => Placed::Succeeded,
+                    });
+                }
                 Next::Write(change) => change,
                 Next::Refuse(EnqueueRefusal::Running(left)) => {
                     return Err(IdempotencyError::in_progress(left));
@@ -117,7 +136,7 @@ impl Calls<'_> {
                 Next::Refuse(EnqueueRefusal::Parked)
                     if earlier != Earlier::No && queued.is_some() =>
                 {
-                    return Ok(true);
+                    return Ok(Placed::Open);
                 }
                 Next::Refuse(EnqueueRefusal::Parked) => {
                     return Err(IdempotencyError::OutcomeUnknown);
@@ -137,15 +156,15 @@ impl Runtime {
         priority: Priority<'_>,
         settings: &Settings,
         earlier: Earlier,
-    ) -> Result<(), IdempotencyError> {
+    ) -> Result<Placed, IdempotencyError> {
         let pass = self.gate.pass(priority, command.key.scope(), settings.store_timeout).await?;
-        let is_open =
+        let placed =
             Calls { runtime: self, settings, transaction: None }.store(command, earlier).await?;
         drop(pass);
-        if let Some(entity) = command.line().filter(|_| is_open) {
+        if let Some(entity) = command.line().filter(|_| placed == Placed::Open) {
             Box::pin(self.join_line(entity, command.key.id())).await?;
         }
-        Ok(())
+        Ok(placed)
     }
 
     /// Like `enqueue`, but takes effect only if the caller's transaction commits.
@@ -157,8 +176,8 @@ impl Runtime {
     ) -> Result<(), IdempotencyError> {
         self.check_store_is(transaction.store())?;
         let mut calls = Calls { runtime: self, settings, transaction: Some(&mut *transaction) };
-        let is_open = calls.store(command, Earlier::No).await?;
-        if let Some(entity) = command.line().filter(|_| is_open) {
+        let placed = calls.store(command, Earlier::No).await?;
+        if let Some(entity) = command.line().filter(|_| placed == Placed::Open) {
             self.call_once(
                 "join",
                 settings.store_timeout,
@@ -170,19 +189,19 @@ impl Runtime {
     }
 }
 
-type Enqueued = Result<(), IdempotencyError>;
-
 /// Enqueues commands concurrently, but those of one entity in sequence. After one fails, the later
 /// ones of its entity fail too.
 #[derive(Default)]
-pub(crate) struct InOrder(foldhash::HashMap<RecordId, oneshot::Receiver<Enqueued>>);
+pub(crate) struct InOrder(
+    foldhash::HashMap<RecordId, oneshot::Receiver<Result<(), IdempotencyError>>>,
+);
 
 impl InOrder {
-    pub(crate) fn then<'a, F: Future<Output = Enqueued> + Send + 'a>(
+    pub(crate) fn then<'a, T, F: Future<Output = Result<T, IdempotencyError>> + Send + 'a>(
         &mut self,
         line: Option<RecordId>,
         enqueue: F,
-    ) -> BoxFuture<'a, Enqueued> {
+    ) -> BoxFuture<'a, Result<T, IdempotencyError>> {
         let Some(line) = line else { return Box::pin(enqueue) };
         let (done, heard) = oneshot::channel();
         let before = self.0.insert(line, heard);
@@ -194,7 +213,7 @@ impl InOrder {
                 enqueue.await
             };
             let enqueued = in_turn.await;
-            let _ = done.send(enqueued.clone());
+            let _ = done.send(enqueued.as_ref().map(drop).map_err(Clone::clone));
             enqueued
         })
     }

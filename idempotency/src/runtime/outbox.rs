@@ -6,13 +6,13 @@
 //! relayed in rounds, and each round's write both shrinks it and postpones other relays.
 
 use std::collections::VecDeque;
-use std::future::ready;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
+use super::enqueue::Placed;
 use super::{Command, Earlier, Hold, InOrder, Priority, Runtime};
 use crate::jobs::{JobEvent, Next, Seen};
 use crate::policy::Settings;
@@ -30,6 +30,8 @@ const AT_ONCE: usize = 64;
 struct Relay {
     due: VecDeque<Command>,
     failed: Vec<(Command, IdempotencyError)>,
+    /// The commands whose keys were found cancelled or refused, and when that had happened.
+    ended: Vec<(Command, u64)>,
     /// The outbox's age, if an earlier relay may already have sent the next round.
     waited: Option<Duration>,
     order: InOrder,
@@ -63,6 +65,7 @@ impl Runtime {
         let mut relay = Relay {
             due: commands.into(),
             failed: Vec::new(),
+            ended: Vec::new(),
             order: InOrder::default(),
             waited: None,
         };
@@ -96,6 +99,7 @@ impl Runtime {
         let relay = Relay {
             due: commands.into(),
             failed: Vec::new(),
+            ended: Vec::new(),
             order: InOrder::default(),
             waited: Some(record.idle_for()),
         };
@@ -114,12 +118,21 @@ impl Runtime {
         let rest = |relay: &Relay| {
             self.outbox(&id, relay.failed.iter().map(|it| &it.0).chain(&relay.due)).map(|it| it.0)
         };
+        // A key that had ended so before this request did will not run for it, and someone must know.
+        // One that ended since was relayed earlier, and answers for itself.
+        let completed_at = record.entry.ends_at;
+        let keep_refused = |relay: &mut Relay| {
+            let refused = relay.ended.drain(..).filter(|(_, time)| *time < completed_at);
+            relay.failed.extend(refused.map(|(command, _)| (command, IdempotencyError::Cancelled)));
+        };
+        keep_refused(&mut relay);
         let mut left = None;
         while !relay.due.is_empty() {
             if !self.apply(&mut record, JobEvent::Relaying(left.take()), settings).await? {
                 return Ok(());
             }
             self.relay_round(&mut relay, settings).await;
+            keep_refused(&mut relay);
             relay.waited = None;
             left = rest(&relay).filter(|_| !relay.due.is_empty());
         }
@@ -127,7 +140,9 @@ impl Runtime {
         let is_refusal = |error: &_| {
             matches!(
                 error,
-                IdempotencyError::FingerprintMismatch { .. } | IdempotencyError::OutcomeUnknown
+                IdempotencyError::FingerprintMismatch { .. }
+                    | IdempotencyError::OutcomeUnknown
+                    | IdempotencyError::Cancelled
             )
         };
         let is_stuck =
@@ -139,7 +154,7 @@ impl Runtime {
         {
             for (Command { key, .. }, error) in &relay.failed {
                 let (scope, id, code) = (key.scope(), key.id(), error.code());
-                tracing::warn!(scope, %id, code, "an enqueued command's key is parked, or is bound to other content");
+                tracing::warn!(scope, %id, code, "an enqueued command's key is parked, was cancelled or refused earlier, or is bound to other content");
             }
             self.telemetry.incident(&record.key, record.entry.attempt, Incident::Parked);
         }
@@ -160,7 +175,7 @@ impl Runtime {
 
     async fn relay_round(
         &self,
-        Relay { due, failed, waited, order }: &mut Relay,
+        Relay { due, failed, ended, waited, order }: &mut Relay,
         settings: &Settings,
     ) {
         // After the first transient store error, the remaining commands are not sent.
@@ -178,17 +193,25 @@ impl Runtime {
                 self.enqueue(&sooner, Priority::Worker, settings, earlier).await
             });
             async move {
-                let error = enqueued.await.err()?;
-                if matches!(&error, IdempotencyError::Store { source } if source.is_transient()) {
+                let placed = enqueued.await;
+                if let Err(error @ IdempotencyError::Store { source }) = &placed
+                    && source.is_transient()
+                {
                     outage.get_or_init(|| error.clone());
                 }
-                Some((command, error))
+                (command, placed)
             }
         };
         let goes_on = || outage.get().is_none() && started.elapsed() < ROUND.1;
         let next = std::iter::from_fn(|| goes_on().then(|| due.pop_front())?).take(ROUND.0);
         let relays = stream::iter(next).map(relay).buffered(self.at_once(AT_ONCE));
-        failed.extend(relays.filter_map(ready).collect::<Vec<_>>().await);
+        for (command, placed) in relays.collect::<Vec<_>>().await {
+            match placed {
+                Ok(Placed::Open | Placed::Succeeded) => {}
+                Ok(Placed::FailedAt(time)) => ended.push((command, time)),
+                Err(error) => failed.push((command, error)),
+            }
+        }
         if let Some(error) = outage.get() {
             failed.extend(due.drain(..).map(|command| (command, error.clone())));
         }

@@ -204,7 +204,7 @@ impl Idempotency {
                 .unwrap_or(Err(IdempotencyError::OutcomeUnknown))
         };
         let accepted = accept.await;
-        reporter.end(accepted.map(|()| Report::of_replay(None))).map(drop)
+        reporter.end(accepted.map(|_| Report::of_replay(None))).map(drop)
     }
 }
 

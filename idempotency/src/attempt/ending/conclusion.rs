@@ -125,8 +125,13 @@ impl Conclusion {
                 };
                 let history = attempt.start.job.as_ref().map(|job| job.history);
                 let has_written_steps = attempt.steps.has_written() || machine.moves() > 0;
+                // The expiry job shortens this again, once the parent has completed.
+                let mut settings = *settings;
+                if attempt.steps.sender().is_some() {
+                    settings.retain_for(settings.retention);
+                }
                 let change = Ending { holder, grant, history, has_written_steps, notes, ended }
-                    .change(settings);
+                    .change(&settings);
 
                 Some(change)
             }

@@ -246,6 +246,7 @@ impl Closing {
         match reply {
             CallerAnswer::Cancelled => Err(IdempotencyError::Cancelled),
             CallerAnswer::Pending => Err(IdempotencyError::pending(FIRST_RETRY)),
+            CallerAnswer::InProgress => Err(IdempotencyError::in_progress(FIRST_RETRY)),
             CallerAnswer::LeaseLost if is_enforced => Err(IdempotencyError::LeaseLost),
             CallerAnswer::OutcomeUnknown if is_enforced || fate != Fate::Unconfirmed => {
                 Err(IdempotencyError::OutcomeUnknown)

@@ -59,7 +59,13 @@ impl Attempt {
         let crash =
             has_crashed.then(|| Step::of_failure(before, &Failure::new(Cause::Crashed, 0, None)));
         let fields = self.start.fields.as_ref().filter(|_| self.stores_digests());
-        crash.into_iter().chain(fields.map(|it| rows.row(Step::FIELDS.into(), it))).collect()
+        // A worker that finishes a child has no other way to know of its parent.
+        let sender = self
+            .start
+            .sender
+            .filter(|_| self.grant().marks.has_job && self.claim_kind() == ClaimKind::Leased);
+        let fields = fields.map(|it| rows.row(Step::FIELDS.into(), it));
+        [crash, fields, sender.map(Step::of_sender)].into_iter().flatten().collect()
     }
 
     /// Whether the field digests need a note. A stored command has them in its payload instead.
@@ -77,7 +83,7 @@ impl Attempt {
         // With a lease, the opening notes were stored before the handler ran.
         let opening =
             if self.claim_kind() == ClaimKind::Leased { Vec::new() } else { self.opening_notes() };
-        let sender = Vec::from_iter(self.start.sender.map(Step::of_sender));
+        let sender = Vec::from_iter(self.start.sender.or(self.steps.sender()).map(Step::of_sender));
         [opening, sender, closing_notes(rows, payload, commands)].concat()
     }
 }

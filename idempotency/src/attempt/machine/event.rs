@@ -108,6 +108,9 @@ pub(crate) enum AttemptEvent {
     Suspended,
     /// A request that the handler sent, or asked for the result of, answered `Pending`.
     MetPending,
+    /// Whoever sent the request will send it again after `Pending`, as an HTTP client or a parent
+    /// does.
+    Polled,
     /// The notes of this many cancels and signals have been read.
     CaughtUp(u16),
     CancelRequested,

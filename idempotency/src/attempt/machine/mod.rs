@@ -49,6 +49,7 @@ pub(crate) struct Machine {
     is_suspended: bool,
     is_out_of_turn: bool,
     met_pending: bool,
+    is_polled: bool,
     moves: u16,
     chain: Option<Chain>,
 }
@@ -97,6 +98,7 @@ impl Machine {
             is_suspended: false,
             is_out_of_turn: false,
             met_pending: false,
+            is_polled: false,
             moves: 0,
             chain: None,
         }
@@ -159,6 +161,7 @@ impl Machine {
                 (self.is_out_of_turn, self.retry_after) = (true, sleep);
             }
             AttemptEvent::MetPending => self.met_pending = true,
+            AttemptEvent::Polled => self.is_polled = true,
             AttemptEvent::CaughtUp(moves) => self.moves = self.moves.max(moves),
             AttemptEvent::CancelRequested => self.stop = Some(Stop::Cancel),
             AttemptEvent::DeadlinePassed => self.stop = self.stop.max(Some(Stop::Deadline)),
@@ -227,6 +230,28 @@ impl Machine {
 
     pub(crate) fn met_pending(&self) -> bool {
         self.met_pending
+    }
+
+    /// Whether the handler met `Pending`, and only a retry by its caller can finish it. That caller
+    /// must not get `Pending`, which says that a worker will.
+    fn is_stranded(&self) -> bool {
+        self.met_pending
+            && !self.grant.marks.has_job
+            && !self.is_polled
+            && self.claim_kind != ClaimKind::Keyless
+    }
+
+    /// Whether another command had the entity, and this one has never run and is not enqueued.
+    pub(crate) fn was_turned_away(&self) -> bool {
+        self.is_out_of_turn
+            && !self.took_effect()
+            && !self.is_recovering()
+            && !self.grant.marks.kept
+    }
+
+    /// Whether an earlier attempt sent a child, and did not see it fail.
+    pub(crate) fn has_an_earlier_child(&self) -> bool {
+        self.ledger.has_an_earlier_child()
     }
 
     pub(crate) fn moves(&self) -> u16 {
@@ -317,7 +342,8 @@ impl Machine {
         // A caller or a signal's sender has been told that the command will go on.
         let is_owed = self.is_suspended
             || self.has_signals()
-            || (self.met_pending && self.grant.marks.has_job);
+            || (self.met_pending && self.grant.marks.has_job)
+            || self.is_stranded();
         self.grant.marks.unresolved || may_have_steps || is_owed || self.ledger.has_done_a_part()
     }
 

@@ -33,6 +33,7 @@ pub(crate) enum CallerAnswer {
     Own,
     Cancelled,
     Pending,
+    InProgress,
     OutcomeUnknown,
     LeaseLost,
 }
@@ -72,6 +73,10 @@ impl Machine {
             (Fate::Unconfirmed, ..) => has_job || (has_commands && plan.completes()),
             _ => false,
         };
-        if misleads { CallerAnswer::OutcomeUnknown } else { CallerAnswer::Own }
+        match chain {
+            _ if misleads => CallerAnswer::OutcomeUnknown,
+            Chain::Error if self.is_stranded() && !plan.completes() => CallerAnswer::InProgress,
+            _ => CallerAnswer::Own,
+        }
     }
 }

@@ -64,6 +64,7 @@ struct Book {
     wants_notes: bool,
     /// When an enqueued command that has a deadline was first due.
     due_at: Option<u64>,
+    sender: Option<(crate::RecordId, u64)>,
 
     /// Steps whose write got no answer. That write may still land, so a retry must write the same
     /// result.
@@ -142,6 +143,11 @@ impl Steps {
         self.look(|book| book.due_at)
     }
 
+    /// The parent that an earlier attempt ran under, and the request's own result retention.
+    pub(super) fn sender(&self) -> Option<(crate::RecordId, u64)> {
+        self.look(|book| book.sender)
+    }
+
     pub(super) fn unreached(&self) -> Vec<Arc<str>> {
         self.look(|book| book.unreached.union(&book.cut_off).cloned().collect())
     }
@@ -178,7 +184,7 @@ impl Steps {
         past.steps.iter().for_each(|step| book.store(step));
         if is_first {
             (book.first_run_at, book.due_at) = (past.first_run_at, past.due_at);
-            book.last_failure = past.last_failure;
+            (book.last_failure, book.sender) = (past.last_failure, past.sender);
             (book.recalled, book.wants_notes) = (past.steps.len(), !past.notes.is_empty());
             book.unreached = past
                 .steps

@@ -103,7 +103,14 @@ impl Notes<'_> {
 
     /// The rows that an attempt which does not complete must store for the next one.
     pub(in crate::attempt) fn left_over(&self) -> Vec<Step> {
-        let due = if self.are_kept() { self.0.machine().notes_due(None) } else { Vec::new() };
+        // Later attempts and cancels must know of a child that is waiting.
+        let has_waiting_child =
+            self.0.machine().met_pending() && self.0.runtime.store.steps().is_ok();
+        let due = if self.are_kept() || has_waiting_child {
+            self.0.machine().notes_due(None)
+        } else {
+            Vec::new()
+        };
         let times = if self.0.claim_kind() == ClaimKind::Leased {
             Vec::new()
         } else {

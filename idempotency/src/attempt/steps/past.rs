@@ -36,6 +36,8 @@ pub(in crate::attempt) struct Past {
     /// The number of the last try whose failure is in the history.
     pub(in crate::attempt) last_failure: u64,
     pub(in crate::attempt) result_retention: Option<u64>,
+    /// If it began as a child: its parent, and its own result retention.
+    pub(in crate::attempt) sender: Option<(RecordId, u64)>,
 }
 
 impl Past {
@@ -80,6 +82,7 @@ impl Rows<'_> {
             match &*row.name {
                 _ if row.is_blank() => {
                     past.result_retention = row.result_retention().or(past.result_retention);
+                    past.sender = row.sender().or(past.sender);
                 }
                 _ if let Some(failure) = row.failure() => {
                     past.last_failure = past.last_failure.max(failure.since);

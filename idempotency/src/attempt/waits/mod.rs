@@ -146,6 +146,9 @@ impl Attempt {
         self.steps.return_in_turn(&outcome).await;
         self.stop_unless_busy()?;
         awaiting.row = None;
+        // A wait separates effects as a step does, so `on_final_error` cannot reach back past it.
+        self.note(AttemptEvent::Planned);
+        self.note(AttemptEvent::Unplanned);
         if outcome.starts_with(TIMEOUT) {
             return Ok(None);
         }

@@ -2,7 +2,7 @@
 
 use http::{Method, Response, StatusCode};
 
-use crate::attempt::{Attempt, Verdict};
+use crate::attempt::{Attempt, AttemptEvent, Verdict};
 use crate::http::rules::Rules;
 use crate::http::wire::grpc;
 use crate::http::{Body, Problem, ProblemKind};
@@ -24,6 +24,9 @@ impl Asked {
         attempt: &Attempt,
         rules: &Rules,
     ) -> Verdict {
+        if attempt.machine().met_pending() {
+            attempt.note(AttemptEvent::Polled);
+        }
         let status = grpc::effective_status(response);
         // A refusal that the handler passes on from `Mediator::send` may be temporary, so it is
         // never stored.

@@ -1,6 +1,6 @@
 //! A holder's children, on its own entity and on others.
 
-use super::support::{Act, Desk, edit};
+use super::support::{Act, Desk, Edit, edit};
 use crate::support::{App, Error, secs};
 use crate::workers::shop::Shop;
 
@@ -76,4 +76,17 @@ async fn a_child_that_is_left_waiting_inherits_the_entity() {
     desk.work_for(secs(1)).await;
     assert_eq!(desk.story(), "parent, child, child ends, next");
     assert!(desk.is_idle(1).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_its_entity_turned_away_does_not_keep_its_parent_from_being_cancelled() {
+    let desk = Desk::new();
+    desk.enqueue([edit("holder", 2).then([Act::Waits])]).await;
+    desk.work_for(secs(1)).await;
+    let script = [Act::DoesUndoably("charge".into(), 9), Act::Sends("ship".into(), 2)];
+    let sent = desk.send(edit("order", 1).then(script)).await;
+    assert_eq!(sent, Err(Error::InProgress(secs(1))));
+
+    let cancel = desk.mediator().command::<Edit>("order").cancel().await;
+    assert_eq!(cancel.unwrap(), idempotency::Cancellation::Done);
 }

@@ -1,5 +1,6 @@
 //! Commands that wait for a signal or a time.
 
+mod children;
 mod joins;
 #[cfg(feature = "testing")]
 mod kit;

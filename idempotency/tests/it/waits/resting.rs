@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::support::{DAY, NOT_PAID, PENDING, Pay, Till};
 use crate::support::{App, Call, Error, ms, secs, settle, tasks_alive};
-use crate::workers::shop::{Shop, Trouble, task};
+use crate::workers::shop::{Shop, Trouble};
 
 fn refusing() -> Shop {
     Shop::on(App::with(|it| it.on_abandoned(OnAbandoned::Refuse)))
@@ -124,46 +124,6 @@ async fn the_timeout_counts_from_the_first_run_and_a_deadline_cuts_it_short() {
         (till.result().await, till.story()),
         (Err(Error::Refused("cancelled")), "charge 1, refund 1".into())
     );
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_child_outlasts_its_parents_wait_and_a_new_one_is_not_in_doubt() {
-    let till = Till::new(|till, _, cx| {
-        Box::pin(async move {
-            till.mediator().send_with(task("before"), cx).await?;
-            till.mediator().enqueue(task("enqueued")).await?;
-            cx.sleep("month", 30 * DAY).await?;
-            till.mediator().send_with(task("after"), cx).await.map(|()| 1)
-        })
-    })
-    .on(refusing());
-    assert_eq!(till.send(1).await, PENDING);
-    till.work().await;
-    till.pass(30 * DAY);
-    till.work().await;
-    assert_eq!((till.result().await, till.story()), (Ok(1), "before, enqueued, after".into()));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parent_is_pending_for_as_long_as_its_child_and_is_never_parked() {
-    let till = Till::new(|till, id, cx| {
-        Box::pin(async move {
-            match id {
-                1 => Ok(cx.wait_for("paid", 30 * DAY).await?.unwrap()),
-                _ => till.mediator().send_with(Pay(1), cx).await,
-            }
-        })
-    });
-    assert_eq!(till.send(2).await, PENDING);
-    for _ in 0..10 {
-        till.pass(DAY);
-        till.work().await;
-        assert_eq!(till.handle(2).result(secs(0)).await, PENDING);
-        assert!(!till.record(2).await.is_unresolved());
-    }
-    assert_eq!(till.signal("paid", 5).await, Ok(Accepted));
-    till.work_for(secs(61)).await;
-    assert_eq!(till.handle(2).result(secs(0)).await, Ok(5));
 }
 
 #[tokio::test(start_paused = true)]

@@ -273,6 +273,12 @@ impl Ledger {
         self.entries.iter().any(|(effect, it)| matches!(effect, Effect::Step(_)) && is_in_doubt(it))
     }
 
+    pub(super) fn has_an_earlier_child(&self) -> bool {
+        self.entries
+            .iter()
+            .any(|(effect, it)| matches!(effect, Effect::Child(_)) && it.may_have_happened)
+    }
+
     pub(super) fn is_any_running(&self) -> bool {
         self.entries.values().any(|it| it.running > 0)
     }

@@ -157,7 +157,7 @@ fn meaning(progress: &Progress, reveal: Reveal<'_>) -> String {
         }
         State::Completed if !entry.marks.unresolved => "it ran, and no retry runs".into(),
         State::Completed if is_job_parked => {
-            "it ran, but a command that it enqueued has a key that is bound to other content".into()
+            "it ran, but a command that it enqueued has a key that is bound to other content, parked, cancelled or refused".into()
         }
         State::Completed if progress.unaccounted().is_some() => {
             "it ran, and may have left effects that its result does not show, named below".into()
