@@ -54,7 +54,7 @@ fn quotes_a_key(error: &clap::Error) -> bool {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Create or upgrade the schema
+    /// Create or upgrade the schema, which is safe while the service runs
     Migrate,
     /// Print the SQL that `migrate` runs on an empty database
     Schema {
@@ -123,7 +123,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         filter: Filter,
     },
-    /// Record that an attempt did not take effect, so that a retry runs
+    /// Record that an attempt did not take effect, so that a retry or a worker runs it
     Release(Ruling),
     /// Record that an attempt took effect, so that no retry runs
     Complete {

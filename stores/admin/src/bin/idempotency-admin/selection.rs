@@ -60,7 +60,7 @@ pub(crate) struct Filter {
     /// Only this state; a lease that ran out counts as abandoned
     #[arg(long, ignore_case = true)]
     state: Option<StateName>,
-    /// Only records whose result, if any, may not account for all that took effect
+    /// Only records that a person should look at, such as abandoned and parked ones
     #[arg(long)]
     unresolved: bool,
 }
