@@ -314,3 +314,43 @@ fn a_try_is_busy_if_it_met_only_a_busy_store_or_was_cut_off_before_its_handler()
         assert_eq!(machine.setback().cause, cause, "{events:?}");
     }
 }
+
+#[test]
+fn a_caller_must_retry_after_pending_only_if_nobody_else_will() {
+    let mut with_job = Grant::FIRST;
+    with_job.marks.has_job = true;
+    let keyless = Machine::new(ClaimKind::Keyless, Grant::FIRST, false).then([RunStarted]);
+    let stakes = Stakes { has_job: false, has_commands: false, has_caller: true };
+    for (machine, answer, unfinished) in [
+        (first().then([MetPending]), CallerAnswer::InProgress, true),
+        (first().then([MetPending, Polled]), CallerAnswer::Own, false),
+        (run(with_job).then([MetPending]), CallerAnswer::Own, true),
+        (keyless.then([MetPending]), CallerAnswer::Own, false),
+        (first(), CallerAnswer::Own, false),
+    ] {
+        let ended = machine.fails();
+        assert_eq!(ended.reply(Fate::Recorded, stakes), answer, "{ended:?}");
+        assert_eq!(ended.plan(), Plan::Release { unfinished }, "{ended:?}");
+    }
+    let completed = first().then([MetPending, DECLINED, Closed(Chain::Error)]);
+    assert_eq!(completed.reply(Fate::Recorded, stakes), CallerAnswer::Own);
+}
+
+#[test]
+fn a_command_is_turned_away_only_if_it_has_never_run_and_never_will() {
+    let (mut enqueued, mut partly_done) = (Grant::FIRST, Grant::FIRST);
+    (enqueued.marks.kept, partly_done.marks.unresolved) = (true, true);
+    let is_turned_away = |grant| run(grant).then([OutOfTurn(None)]).was_turned_away();
+    assert!(is_turned_away(Grant::FIRST) && !first().was_turned_away());
+    for grant in [enqueued, partly_done, Grant::new(2, true, true)] {
+        assert!(!is_turned_away(grant), "{grant:?}");
+    }
+}
+
+#[test]
+fn only_the_note_of_a_begun_child_shows_an_earlier_child() {
+    let child = || Effect::Child("pay".into());
+    let shows = |note| resumed().then([recalls(&[note], &[])]).has_an_earlier_child();
+    assert!(shows((child(), Note::Begun)));
+    assert!(!shows((child(), Note::Nothing)) && !shows((step("a"), Note::Begun)));
+}
