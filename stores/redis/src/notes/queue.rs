@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use idempotency::RecordId;
 use idempotency::store::port::{Want, async_trait, packing};
@@ -11,11 +12,14 @@ use super::IN_FLIGHT;
 use super::tend::{Also, RawJob};
 use crate::RedisStore;
 use crate::format::{parse_record, take};
-use crate::index::{ANNOUNCED, jobs_of};
+use crate::index::{ANNOUNCED, PARKED, jobs_of};
 use crate::script::PEEK;
 
 /// How often one call reads the index, when hints turn out to be stale or other workers are faster.
 const MAX_ROUNDS: usize = 8;
+
+/// How many parked jobs each count checks against their records.
+const PARKED_CHECKS: u32 = 16;
 
 #[async_trait]
 impl Queue for RedisStore {
@@ -41,11 +45,24 @@ impl Queue for RedisStore {
     }
 
     async fn backlogs(&self) -> Result<Vec<(String, Backlog)>, StoreError> {
-        self.count_jobs().await
+        let counts = self.count_jobs().await?;
+        if counts.iter().any(|(_, it)| it.parked > 0) && self.remove_stale_parked().await? {
+            return self.count_jobs().await;
+        }
+        Ok(counts)
     }
 }
 
 impl RedisStore {
+    /// Checks the oldest hints of parked jobs, and says whether any was stale. A writer that dies
+    /// just after it resumes a job leaves one, which would raise an alarm until its daily check.
+    async fn remove_stale_parked(&self) -> Result<bool, StoreError> {
+        let hints = self.hints_after(PARKED, PARKED, PARKED_CHECKS).await?;
+        let looks: Vec<_> =
+            hints.iter().map(|it| self.tend(&it.id, Some(it), Also::Nothing)).collect();
+        Ok(join_all(looks).await.iter().flatten().any(|it| it.is_hint_removed))
+    }
+
     /// Adds to `taken`, which holds jobs that are on hold by now even if a later command fails.
     async fn take_from(
         &self,

@@ -4,8 +4,8 @@ mod on_redis {
     use std::time::Duration;
 
     use idempotency::Store;
-    use idempotency::store::Queue;
     use idempotency::store::port::{JobChange, Wake};
+    use idempotency::store::{Queue, Settlement};
     use redis::Commands;
 
     use crate::support::*;
@@ -75,6 +75,25 @@ mod on_redis {
 
         // As 0.2 leaves those that it resumes.
         let () = site.raw.zrembylex(&index, "[n", "(o").unwrap();
+        assert_eq!(parked_by_scope(&site).await, []);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis: run tests/run"]
+    async fn a_job_does_not_count_as_parked_after_a_write_that_never_told_the_index() {
+        let (mut site, claim) = (Inspected::new("REDIS").await, claim(1));
+        let park = enqueuing(&claim, job()).with_job(JobChange::Put(job(), Wake::Never));
+        assert!(site.store.write(&park).await.unwrap().is_applied());
+        assert_eq!(parked_by_scope(&site).await, [("test".to_owned(), 1)]);
+        let index = site.index();
+        let hints: Vec<Vec<u8>> = site.raw.zrange(&index, 0, -1).unwrap();
+
+        let seen = site.store.get(claim.key.id()).await.unwrap().unwrap();
+        assert!(site.store.settle(&seen, &Settlement::Forget).await.unwrap().is_applied());
+        for hint in hints {
+            let () = site.raw.zadd(&index, hint, 0).unwrap();
+        }
+        assert_eq!(site.raw.zlexcount(&index, "[n\0", "(n\x01"), Ok(1));
         assert_eq!(parked_by_scope(&site).await, []);
     }
 }
