@@ -70,6 +70,8 @@ mod on_redis {
         let () = site.raw.zrembylex(&index, "[s", "(t").unwrap();
         assert_eq!(parked_by_scope(&site).await, [(String::new(), 3)]);
         assert_eq!(site.store.parked(&["refund"], 10).await.unwrap().len(), 3);
+        // Counting has restored the twins, and the scan must be able to as well.
+        let () = site.raw.zrembylex(&index, "[s", "(t").unwrap();
         purge(&site.store).await;
         assert_eq!(parked_by_scope(&site).await, by_scope);
 
